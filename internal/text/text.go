@@ -1,0 +1,28 @@
+// Package text has the small conversions that several packages share.
+package text
+
+import (
+	"bytes"
+	"io"
+	"unsafe"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// View returns the bytes as a string without copying them. They must never
+// change afterwards, which holds for the body of a message.
+func View(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+
+// Bytes returns the string as bytes without copying it. They must never be changed.
+func Bytes(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }
+
+// TrimBOM drops a UTF-8 byte-order mark.
+func TrimBOM(b []byte) []byte { return bytes.TrimPrefix(b, []byte("\uFEFF")) }
+
+// NewReader reads a text file as UTF-8, or as the UTF-16 that its byte-order
+// mark announces. Invalid UTF-8 without a mark is passed on for the parser to refuse.
+func NewReader(r io.Reader) io.Reader {
+	return transform.NewReader(r, unicode.BOMOverride(encoding.Nop.NewDecoder()))
+}
