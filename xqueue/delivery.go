@@ -1,6 +1,7 @@
 package xqueue
 
 import (
+	"cmp"
 	"fmt"
 	"sync"
 	"time"
@@ -110,11 +111,11 @@ func (d *Delivery) Answer(reply Message) {
 
 // Handled ends a delivery that was taken without a reply, as by a log or a publish.
 func (d *Delivery) Handled() {
-	message := d.Message
-	if d.Outcome == Pending {
-		message.Properties = message.Properties.With(Property{d.Via.RCField, "0"})
+	result := Result{Message: d.Message, Outcome: cmp.Or(d.Outcome, Done), Status: d.Status}
+	if _, hasCode := d.Properties.Lookup(d.Via.RCField); !hasCode && d.Outcome != NoHit {
+		result.Properties = d.Properties.With(Property{d.Via.RCField, "0"})
 	}
-	d.Answer(message)
+	d.End(result)
 }
 
 // Fail ends the delivery as a failure with this return code. The cause need
