@@ -4,8 +4,7 @@ import (
 	"encoding/base64"
 	"unicode/utf8"
 
-	"github.com/tidwall/gjson"
-
+	"qflow/internal/jsonpath"
 	"qflow/internal/text"
 	"qflow/xqueue"
 )
@@ -88,5 +87,5 @@ func appendList(dst []byte, values []string) []byte {
 
 // AppendString appends text as a JSON string.
 func AppendString(dst []byte, s string) []byte {
-	return gjson.AppendJSONString(dst, s)
+	return append(jsonpath.AppendEscaped(append(dst, '"'), s), '"')
 }

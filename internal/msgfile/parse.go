@@ -1,17 +1,14 @@
 package msgfile
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
-	"github.com/tidwall/gjson"
-
 	"qflow/internal/config"
+	"qflow/internal/jsonpath"
 	"qflow/internal/text"
 	"qflow/xqueue"
 )
@@ -37,15 +34,16 @@ func ParseLine(line []byte) (Message, error) {
 	}
 	var m Message
 	var given [len(lineKeys)]bool
-	for name, value := range object.ForEach {
+	for quoted, value := range jsonpath.Members(object) {
+		name := jsonpath.Text(quoted)
 		key := slices.IndexFunc(lineKeys[:], func(known string) bool {
-			return len(known) == len(name.Str) && strings.EqualFold(known, name.Str)
+			return len(known) == len(name) && strings.EqualFold(known, name)
 		})
 		if key < 0 {
-			return Message{}, unknownKey(name.Str)
+			return Message{}, unknownKey(name)
 		}
 		if given[key] {
-			return Message{}, fmt.Errorf("the key %q is repeated: keep one", name.Str)
+			return Message{}, fmt.Errorf("the key %q is repeated: keep one", name)
 		}
 		given[key] = true
 		if err := m.set(key, value); err != nil {
@@ -68,55 +66,52 @@ func unknownKey(name string) error {
 		name, config.Suggest(name, lineKeys[:keyOutcome]))
 }
 
-// parseObject returns the line's object, on a copy of its bytes.
-func parseObject(line []byte) (gjson.Result, error) {
-	line = text.TrimBOM(line)
-	if !utf8.Valid(line) {
-		return gjson.Result{}, errors.New("the line is not UTF-8: save the file as UTF-8, and give other bytes as BodyBase64")
+// parseObject returns a copy of the text of a valid object.
+func parseObject(content []byte) (string, error) {
+	object := string(text.TrimBOM(content))
+	switch err := jsonpath.Validate(object); {
+	case err == nil:
+	case strings.Contains(object, "\x00"):
+		return "", errors.New("a NUL byte, as in UTF-16 without a byte-order mark: save the file as UTF-8")
+	case !utf8.ValidString(object):
+		return "", errors.New("not UTF-8: save the file as UTF-8")
+	default:
+		return "", err
 	}
-	if !json.Valid(line) {
-		if bytes.IndexByte(line, 0) >= 0 {
-			return gjson.Result{}, errors.New("a NUL byte, as in UTF-16 without a byte-order mark: save the file as UTF-8")
-		}
-		return gjson.Result{}, errors.New("not valid JSON; write each message as one object on one line")
-	}
-	object := gjson.Parse(string(line))
-	if !object.IsObject() {
-		return gjson.Result{}, errors.New(`want a message as an object, such as {"Body": "text"}`)
-	}
-	return object, nil
+	object = strings.TrimSpace(object)
+	return object, checkObject(object)
 }
 
-func (m *Message) set(key int, value gjson.Result) (err error) {
+func checkObject(value string) error {
+	if value[0] != '{' {
+		return fmt.Errorf("want an object in { }, not %.40s", value)
+	}
+	return nil
+}
+
+func (m *Message) set(key int, value string) (err error) {
 	switch key {
 	case keyLink:
 		m.Link, err = scalar(value)
 	case keyProperties:
-		m.Properties, err = parseProperties(value)
+		if err = checkObject(value); err == nil {
+			m.Properties, err = parseProperties(value)
+		}
 	case keyBody:
-		m.Body = text.Bytes(textOf(value))
+		m.Body = text.Bytes(jsonpath.Text(value))
 	case keyBodyBase64:
-		var encoded string
-		if encoded, err = scalar(value); err == nil {
-			m.Body, err = decodeBase64(encoded)
+		if value, err = scalar(value); err == nil {
+			m.Body, err = decodeBase64(value)
 		}
 	}
 	return err
 }
 
-// textOf is a string decoded, and anything else as it is written.
-func textOf(value gjson.Result) string {
-	if value.Type == gjson.String {
-		return value.Str
+func scalar(value string) (string, error) {
+	if first := value[0]; first == 'n' || first == '[' || first == '{' {
+		return "", fmt.Errorf("want text, a number or a boolean, not %.40s", value)
 	}
-	return value.Raw
-}
-
-func scalar(value gjson.Result) (string, error) {
-	if value.Type == gjson.Null || value.Type == gjson.JSON {
-		return "", fmt.Errorf("want text, a number or a boolean, not %.40s", value.Raw)
-	}
-	return textOf(value), nil
+	return jsonpath.Text(value), nil
 }
 
 // ParseProperties reads the JSON object that [AppendProperties] writes.
@@ -128,29 +123,27 @@ func ParseProperties(document []byte) (xqueue.Properties, error) {
 	return parseProperties(object)
 }
 
-func parseProperties(object gjson.Result) (xqueue.Properties, error) {
-	if !object.IsObject() {
-		return nil, fmt.Errorf("want an object in { }, not %.40s", object.Raw)
-	}
-	props, names := make(xqueue.Properties, 0, 8), make([]string, 0, 8)
-	for name, value := range object.ForEach {
-		names = append(names, name.Str)
-		values := []gjson.Result{value}
-		if value.IsArray() {
-			values = value.Array()
+func parseProperties(object string) (xqueue.Properties, error) {
+	props, names := make(xqueue.Properties, 0, 16), make([]string, 0, 16)
+	for quoted, value := range jsonpath.Members(object) {
+		name := jsonpath.Text(quoted)
+		names = append(names, name)
+		values := []string{value}
+		if value[0] == '[' {
+			values = slices.Collect(jsonpath.Elements(value))
 		}
 		for _, one := range values {
 			content, err := scalar(one)
 			if err != nil {
-				return nil, fmt.Errorf("%.100q: %w", name.Str, err)
+				return nil, fmt.Errorf("%.100q: %w", name, err)
 			}
-			props = append(props, xqueue.Property{Name: name.Str, Value: content})
+			props = append(props, xqueue.Property{Name: name, Value: content})
 		}
 	}
 	if name, found := repeated(names); found {
 		return nil, fmt.Errorf("%.100q is repeated: keep one, or give its values as a list", name)
 	}
-	return slices.Clone(props), nil
+	return append(xqueue.Properties(nil), props...), nil
 }
 
 // repeated finds a name that is there twice. It sorts them.
