@@ -58,6 +58,9 @@ func (d *Decoder) Properties(header nats.Header, spare int) xqueue.Properties {
 	return props
 }
 
+// Dropped reports whether the last header had a name that was not kept.
+func (d *Decoder) Dropped() bool { return len(d.dropped) > 0 }
+
 func (d *Decoder) read(header nats.Header, spare int) (props xqueue.Properties, same bool) {
 	for _, name := range d.dropped {
 		if _, present := header[name]; !present {

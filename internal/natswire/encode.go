@@ -60,8 +60,8 @@ func CheckStorable(m xqueue.Message) error {
 }
 
 func (e *Encoder) load(props xqueue.Properties) error {
-	if len(props) == len(e.loaded) && (len(props) == 0 || &props[0] == &e.loaded[0]) {
-		return nil // properties are never edited
+	if slices.Equal(props, e.loaded) {
+		return nil
 	}
 	for _, p := range props {
 		if !carriesValue(p.Value) {
@@ -76,7 +76,7 @@ func (e *Encoder) load(props xqueue.Properties) error {
 	} else if err := e.rebuild(props); err != nil {
 		return err
 	}
-	e.loaded = props
+	e.loaded = append(e.loaded[:0], props...)
 	return nil
 }
 
