@@ -1,0 +1,111 @@
+package execio
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"qflow/internal/config"
+	"qflow/internal/template"
+	"qflow/xqueue"
+)
+
+// A command is a program and the templates of its arguments.
+type command []argument
+
+type argument struct {
+	*template.Template
+	// operand is set if no option can stand here: it follows "--", and no word
+	// in between can have named another program.
+	operand bool
+}
+
+var commandType = config.Type[command]{Decode: decodeCommand, Schema: config.List(template.Type).Schema}
+
+func decodeCommand(d *config.Decoder, v config.Value) (command, bool) {
+	if v.Kind() == config.StringKind {
+		d.Invalid(v, `write the program and each argument as a list, such as ["wc", "-l"]; no shell splits it`)
+		return nil, false
+	}
+	errorsBefore := d.ErrorCount()
+	words, ok := config.List(config.Located(template.Type)).Decode(d, v)
+	if !ok || d.ErrorCount() > errorsBefore {
+		return nil, false
+	}
+	if len(words) == 0 || words[0].Value.String() == "" {
+		d.Invalid(v, `name a program, as in ["wc", "-l"]`)
+		return nil, false
+	}
+	var c command
+	afterDashes := false
+	for _, word := range words {
+		constant, isConstant := word.Value.Constant()
+		if isConstant {
+			afterDashes = constant == "--"
+		} else if err := c.admitValue(word.Value); err != nil {
+			d.Errorf(word.Pos, "Command: %v", err)
+		}
+		c = append(c, argument{word.Value, afterDashes})
+	}
+	return c, d.ErrorCount() == errorsBefore
+}
+
+// admitValue returns an error if the next argument, which has fields, would
+// let a message choose what is run.
+func (c command) admitValue(next *template.Template) error {
+	if len(c) == 0 {
+		return errors.New("a message cannot choose the program: name it in full, and use a link for each program")
+	}
+	if start := next.Parts()[0].Literal; start == "-" || start == "--" {
+		return errors.New(`a value cannot name an option: write the option in full, as in "--name=##name##"`)
+	}
+	if extension := strings.ToLower(filepath.Ext(c[0].String())); extension == ".bat" || extension == ".cmd" {
+		return errors.New("a batch file would run its arguments as commands: read the value from QFLOW_PROPERTIES")
+	}
+	if c.expectsCode() {
+		return errors.New(`a value in a script would be run as code: pass it as an argument, as in ["sh", "-c", "echo \"$1\"", "sh", "##name##"]`)
+	}
+	return nil
+}
+
+// codeOptions matches a well-known interpreter and its options, when the next
+// argument is the code to run. The words are joined by NUL.
+var codeOptions = regexp.MustCompile(`(?:^|[\x00/\\])(?:` +
+	`(?:(?:a|ba|da|k|z|fi)?sh|python[0-9.]*)(?:\.exe)?(?:\x00[-+]\w+|\x00--[\w-]+|\x00pipefail)*\x00-[a-zA-Z]*c[a-z]*(?:\x00--)?|` +
+	`(?:perl|ruby|node)(?:\.exe)?(?:\x00-[\w-]+)*\x00(?:-[a-z]*[eE]|--eval)|` +
+	`(?i:(?:cmd|powershell|pwsh)(?:\.exe)?(?:\x00[^\x00]*)*\x00[-/](?:c|command)(?:\x00[^\x00]*)*))$`)
+
+func (c command) expectsCode() bool {
+	var words []string
+	for _, arg := range c {
+		words = append(words, arg.String())
+	}
+	return codeOptions.MatchString(strings.Join(words, "\x00"))
+}
+
+// fill returns the program and its arguments for a message.
+func (c command) fill(m xqueue.Message) ([]string, error) {
+	scope := &template.Scope{Message: m}
+	args := make([]string, len(c))
+	for i, arg := range c {
+		filled, err := arg.Append(nil, scope, arg.appendValue)
+		if err != nil {
+			return nil, fmt.Errorf("Command: %w", err)
+		}
+		args[i] = string(filled)
+	}
+	return args, nil
+}
+
+func (a argument) appendValue(dst []byte, field *template.Field, value string) ([]byte, error) {
+	if strings.Contains(value, "\x00") {
+		return nil, fmt.Errorf("the value of %s has a NUL byte, which no argument can hold", field.Name)
+	}
+	// The author's own default may be an option.
+	if len(dst) == 0 && strings.HasPrefix(value, "-") && !a.operand && value != field.Default {
+		return nil, fmt.Errorf(`the value of %s begins with "-", and would be read as an option; to allow it, put "--" just before it in Command`, field.Name)
+	}
+	return append(dst, value...), nil
+}
