@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -123,7 +124,7 @@ func (s *Server) URL() string {
 	if s.token != "" {
 		u.User = url.User(s.token)
 	}
-	return u.String()
+	return strings.ReplaceAll(u.String(), ",", "%2C") // clients split a URL at its commas
 }
 
 // Close stops the server, and returns once its store is closed.

@@ -81,11 +81,13 @@ func redact(urls string) (string, error) {
 		if server = strings.TrimSpace(server); server == "" {
 			continue
 		}
+		// A comma or slash in a password would make the part before it look like a host.
+		cutAtComma := false
 		if !strings.Contains(server, "://") {
-			server = "nats://" + server
+			server, cutAtComma = "nats://"+server, len(servers) > 0 && strings.Contains(server, "@")
 		}
 		u, err := url.Parse(server)
-		if err != nil || u.Hostname() == "" || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {
+		if err != nil || u.Hostname() == "" || cutAtComma || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {
 			return "", errors.New("the NATS URL is malformed: write nats://host:4222, and percent-encode any credentials in it")
 		}
 		switch u.Scheme {

@@ -97,7 +97,7 @@ func TestSomeReplySubjectsGetNoAnswer(t *testing.T) {
 	r.receiver(`{"Subject": "feed"}`, byBody)
 	all := r.listen("*.answer")
 	for _, reply := range []string{"", "$X.answer", "qflow.answer", strings.Repeat("x", 4080) + ".answer", "my.answer"} {
-		r.must(r.client.PublishRequest("feed", reply, []byte("nohit")))
+		r.must(r.client.PublishMsg(&nats.Msg{Subject: "feed", Reply: reply, Data: []byte("nohit")}))
 	}
 	if m := next(t, all); m.Subject != "my.answer" {
 		t.Errorf("answered on %.50s", m.Subject)
