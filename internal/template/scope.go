@@ -27,15 +27,15 @@ type Scope struct {
 // Value is the field's text, with a JSON string decoded, else its default.
 // Without either, the error names the field.
 func (f *Field) Value(s *Scope) (string, error) {
-	value, isJSON, err := f.written(s)
+	value, isJSON, err := f.Written(s)
 	if isJSON {
 		value = jsonpath.Text(value)
 	}
 	return value, err
 }
 
-// written is the field's value as it stands in the message.
-func (f *Field) written(s *Scope) (value string, isJSON bool, err error) {
+// Written is the field's value as it stands in the message, and whether that is JSON.
+func (f *Field) Written(s *Scope) (value string, isJSON bool, err error) {
 	var found bool
 	switch {
 	case !f.inBody:
