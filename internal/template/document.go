@@ -71,7 +71,7 @@ func (d *document) render(s *Scope) (string, error) {
 			out = append(out, part.Literal...)
 			continue
 		}
-		value, isJSON, err := part.Field.written(s)
+		value, isJSON, err := part.Field.Written(s)
 		switch {
 		case err != nil:
 		case isJSON && d.places[i] == jsonValue:
