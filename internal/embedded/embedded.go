@@ -3,6 +3,7 @@
 package embedded
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -16,11 +17,13 @@ import (
 
 	"github.com/gofrs/flock"
 	"github.com/nats-io/nats-server/v2/server"
+
+	"qflow/internal/listen"
 )
 
 // Options are the settings of a server with JetStream.
 type Options struct {
-	// Listen is host:port. Port 0 picks a free one.
+	// Listen is host:port, or a port on loopback. Port 0 picks a free one.
 	Listen string
 	// Data is the folder that JetStream stores in. It is made if it is missing.
 	Data string
@@ -40,19 +43,20 @@ type Server struct {
 
 // Start returns once the server takes clients.
 func Start(o Options) (*Server, error) {
-	address, err := net.ResolveTCPAddr("tcp", o.Listen)
+	address, err := listen.ParseAddress(o.Listen)
 	if err != nil {
-		return nil, fmt.Errorf("cannot listen on %q: write host:port, as in 127.0.0.1:4222: %w", o.Listen, err)
+		return nil, fmt.Errorf("--listen %q: %w", o.Listen, err)
 	}
-	if !address.IP.IsLoopback() && o.Token == "" {
-		return nil, fmt.Errorf("%s is open beyond this machine, so the NATS server needs a token: set QFLOW_TOKEN or --token, or listen on 127.0.0.1", o.Listen)
+	if err := address.CheckToken(o.Token); err != nil {
+		return nil, fmt.Errorf("the embedded NATS server (--listen, and QFLOW_TOKEN or --token): %w", err)
 	}
-	options := &server.Options{Port: address.Port, Authorization: o.Token, JetStream: true, StoreDir: o.Data, SyncAlways: o.Sync}
-	if address.IP != nil {
-		options.Host = address.IP.String()
+	tcp, err := net.ResolveTCPAddr("tcp", address.String())
+	if err != nil {
+		return nil, fmt.Errorf("--listen %q: %w", o.Listen, err)
 	}
-	if address.Port == 0 {
-		options.Port = server.RANDOM_PORT
+	options := &server.Options{
+		Host: tcp.IP.String(), Port: cmp.Or(tcp.Port, server.RANDOM_PORT), Authorization: o.Token,
+		JetStream: true, StoreDir: o.Data, SyncAlways: o.Sync,
 	}
 	lock, err := lockFolder(o.Data)
 	if err != nil {

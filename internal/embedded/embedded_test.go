@@ -65,14 +65,14 @@ func TestAddresses(t *testing.T) {
 	o := options(t)
 	for listen, words := range map[string]string{
 		s.server.Addr().String(): "address already in use",
-		":0":                     "needs a token",
+		"[::]:0":                 "needs a token",
 		"0.0.0.0:0":              "needs a token",
-		"4222":                   "write host:port",
+		"port":                   "write a port",
 	} {
 		o.Listen = listen
 		wantRefusal(t, o, words)
 	}
-	o.Listen = "localhost:0"
+	o.Listen = "0"
 	mustStart(t, o) // a refusal leaves the folder free
 }
 
