@@ -22,6 +22,16 @@ type Edit struct {
 	written config.Pos
 }
 
+// BodyEdit returns the edit that sets the body to the result of a template.
+func BodyEdit(source string) (*Edit, error) {
+	t, err := Parse(source)
+	if err != nil {
+		return nil, err
+	}
+	doc, err := parseDocument(t)
+	return &Edit{field: Body, template: t, document: doc}, err
+}
+
 // Declare declares FieldName, Template and Substitution.
 func (e *Edit) Declare(k *config.Keys) {
 	name := config.Key(k, "FieldName", &e.field, config.Name, `The property to set, or "body".`)
@@ -64,7 +74,7 @@ func (e *Edit) ApplyTo(m xqueue.Message, s *Scope) (xqueue.Message, error) {
 	if e.field == "" {
 		return m, nil
 	}
-	value, err := e.value(s)
+	value, err := e.Value(s)
 	switch {
 	case err != nil:
 		return xqueue.Message{}, fmt.Errorf("cannot set %s: %w", e.field, err)
@@ -76,7 +86,8 @@ func (e *Edit) ApplyTo(m xqueue.Message, s *Scope) (xqueue.Message, error) {
 	return m, nil
 }
 
-func (e *Edit) value(s *Scope) (value string, err error) {
+// Value is the text that the edit gives its field.
+func (e *Edit) Value(s *Scope) (value string, err error) {
 	if e.document != nil {
 		value, err = e.document.render(s)
 	} else {
