@@ -34,60 +34,65 @@ func compileExpression(source string) (*expression, error) {
 	return e, nil
 }
 
-// evaluate passes the value at a node to use: a *xpath.NodeIterator, a string, a float64 or a bool.
-func (e *expression) evaluate(w *walk, at nodeID, use func(value any)) (err error) {
-	defer func() {
-		switch cause := recover().(type) {
-		case nil:
-		case error:
-			err = fmt.Errorf("the XPath %s cannot be evaluated: %w", e.source, cause)
-		default:
-			err = fmt.Errorf("the XPath %s cannot be evaluated: %v", e.source, cause)
-		}
-	}()
+// evaluate passes the value at a node to use: a *xpath.NodeIterator, a string,
+// a float64 or a bool. The library reports a fault by panic; see recoverFault.
+func (e *expression) evaluate(w *walk, at nodeID, use func(value any)) {
 	compiled := e.compiled.Get().(*xpath.Expr)
-	use(compiled.Evaluate(&navigator{walk: w, id: at}))
+	w.context = navigator{walk: w, id: at}
+	use(compiled.Evaluate(&w.context))
 	e.compiled.Put(compiled)
-	return nil
+}
+
+// recoverFault, when deferred, turns a panic in the evaluation of an XPath into an error.
+func recoverFault(source string, err *error) {
+	switch cause := recover().(type) {
+	case nil:
+	case error:
+		*err = fmt.Errorf("the XPath %s cannot be evaluated: %w", source, cause)
+	default:
+		*err = fmt.Errorf("the XPath %s cannot be evaluated: %v", source, cause)
+	}
 }
 
 // try evaluates the expression on a document that holds next to nothing.
 func (e *expression) try() (isNodeSet bool, err error) {
+	defer recoverFault(e.source, &err)
 	s := newScanner("<a/>")
 	defer s.release()
 	if err := s.indexDocument(0); err != nil {
 		return false, err
 	}
-	err = e.evaluate(newWalk(s), 0, func(value any) { _, isNodeSet = value.(*xpath.NodeIterator) })
-	return isNodeSet, err
+	e.evaluate(newWalk(s), 0, func(value any) { _, isNodeSet = value.(*xpath.NodeIterator) })
+	return isNodeSet, nil
 }
 
-func (s *scanner) indexDocument(i int) error {
-	s.indexing = true
-	s.index.begin(s.src)
-	defer s.index.finish()
-	return s.document(i)
-}
-
-// outline returns an XPath without white space, and without what its quotes and predicates hold.
-func outline(source string) string {
-	var out []byte
-	depth, quote := 0, byte(0)
-	for _, c := range []byte(source) {
-		switch {
-		case quote != 0:
-			if c == quote {
-				quote = 0
-			}
-		case c == '"' || c == '\'':
-			quote = c
-		case c == '[':
+// skipToken returns the end of the part of an XPath that begins at i: a text
+// in quotes, all that a bracket or a parenthesis encloses, or else one byte.
+func skipToken(source string, i int) int {
+	for depth := 0; i < len(source); {
+		switch c := source[i]; c {
+		case '"', '\'':
+			i += 1 + max(0, strings.IndexByte(source[i+1:], c))
+		case '[', '(':
 			depth++
-		case c == ']':
+		case ']', ')':
 			depth--
-		case depth == 0 && class[c]&space == 0:
-			out = append(out, c)
+		}
+		if i++; depth <= 0 {
+			break
 		}
 	}
-	return string(out)
+	return min(i, len(source))
+}
+
+// splitOutside cuts an XPath at each separator that nothing encloses.
+func splitOutside(source string, separator byte) []string {
+	var parts []string
+	start := 0
+	for i := 0; i < len(source); i = skipToken(source, i) {
+		if source[i] == separator {
+			parts, start = append(parts, strings.Trim(source[start:i], spaces)), i+1
+		}
+	}
+	return append(parts, strings.Trim(source[start:], spaces))
 }

@@ -28,6 +28,13 @@ type node struct {
 	kind       uint8 // an xpath.NodeType
 }
 
+func (s *scanner) indexDocument(i int) error {
+	s.indexing = true
+	s.index.begin(s.src)
+	defer s.index.finish()
+	return s.document(i)
+}
+
 func (x *index) begin(src string) {
 	x.src = src
 	x.nodes = append(x.nodes, node{end: int32(len(src)), kind: uint8(xpath.RootNode)})

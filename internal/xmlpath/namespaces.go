@@ -19,12 +19,13 @@ type scopeID int32
 // A binding is the declaration of a prefix, or of the default namespace.
 type binding struct {
 	prefix, uri string
-	quoted      string // the value as written
+	written     string // the whole attribute
 	outer       scopeID
 	// latest is the last binding made in this one's scope. Records tend to
 	// repeat their declarations, and so come to share one scope.
 	latest scopeID
 	count  int32
+	digest string // of the uri, once a key has needed it
 }
 
 // namespaces holds the bindings of one document.
@@ -32,12 +33,19 @@ type namespaces struct{ bindings []binding }
 
 func (n *namespaces) reset() { n.bindings = append(n.bindings[:0], binding{}) }
 
-// lookup returns the namespace of a prefix, or "" if it has none.
-func (n *namespaces) lookup(scope scopeID, prefix string) string {
+func (n *namespaces) find(scope scopeID, prefix string) *binding {
 	for ; scope != 0; scope = n.bindings[scope].outer {
 		if b := &n.bindings[scope]; b.prefix == prefix {
-			return b.uri
+			return b
 		}
+	}
+	return nil
+}
+
+// lookup returns the namespace of a prefix, or "" if it has none.
+func (n *namespaces) lookup(scope scopeID, prefix string) string {
+	if b := n.find(scope, prefix); b != nil {
+		return b.uri
 	}
 	if prefix == "xml" {
 		return xmlNamespace
@@ -53,12 +61,13 @@ func (n qualifiedName) declares() (prefix string, is bool) {
 	return n.local, n.space == "xmlns"
 }
 
-func (s *scanner) declare(i int, outer scopeID, prefix, quoted string) scopeID {
-	around := s.bindings[outer]
-	if latest := &s.bindings[around.latest]; latest.quoted == quoted && latest.prefix == prefix {
+// declare binds a prefix by the attribute at i, whose quoted value lies from value to end.
+func (s *scanner) declare(prefix string, outer scopeID, i, value, end int) scopeID {
+	around, written := &s.bindings[outer], s.src[i:end]
+	if s.bindings[around.latest].written == written {
 		return around.latest
 	}
-	uri := unescape(quoted[1:len(quoted)-1], true)
+	uri := unescape(s.src[value+1:end-1], true)
 	switch {
 	case prefix == "xmlns" || uri == xmlnsNamespace || (prefix == "xml") != (uri == xmlNamespace):
 		s.fail(i, "the prefixes xml and xmlns and their namespaces are reserved")
@@ -68,8 +77,8 @@ func (s *scanner) declare(i int, outer scopeID, prefix, quoted string) scopeID {
 		s.fail(i, "%w: more namespaces are declared around one element than the limit of %d", xqueue.ErrTooLarge, maxBindings)
 	}
 	scope := scopeID(len(s.bindings))
-	s.bindings[outer].latest = scope
-	s.bindings = append(s.bindings, binding{prefix: prefix, uri: uri, quoted: quoted, outer: outer, count: around.count + 1})
+	around.latest = scope
+	s.bindings = append(s.bindings, binding{prefix: prefix, uri: uri, written: written, outer: outer, count: around.count + 1})
 	return scope
 }
 
@@ -81,72 +90,35 @@ func (s *scanner) resolve(i int, prefix string, scope scopeID) string {
 	return uri
 }
 
-// visible returns the bindings of a scope that no inner one hides, outermost first.
-func (n *namespaces) visible(scope scopeID) []binding {
-	var visible []binding
+// uris returns the namespace of each prefix that a scope binds.
+func (n *namespaces) uris(scope scopeID) map[string]string {
+	if scope == 0 {
+		return nil
+	}
+	uris := map[string]string{}
+	for _, b := range n.differing(scope, nil) {
+		uris[b.prefix] = b.uri
+	}
+	return uris
+}
+
+// differing returns the bindings that give a place with those other namespaces
+// the ones of a scope, outermost first.
+func (n *namespaces) differing(scope scopeID, other map[string]string) []binding {
+	var differing []binding
 	seen := map[string]bool{}
 	for ; scope != 0; scope = n.bindings[scope].outer {
-		if b := n.bindings[scope]; !seen[b.prefix] {
-			seen[b.prefix] = true
-			visible = append(visible, b)
+		b := &n.bindings[scope]
+		if !seen[b.prefix] && other[b.prefix] != b.uri {
+			differing = append(differing, *b)
 		}
+		seen[b.prefix] = true
 	}
-	slices.Reverse(visible)
-	return visible
-}
-
-// A mover writes elements at a place where other namespaces may hold.
-type mover struct {
-	there map[string]string // the namespace of each prefix at that place
-
-	from    *Document
-	scope   scopeID
-	missing []binding // what an element from that scope of that document must declare
-}
-
-func newMover(to *Document, scope scopeID) mover {
-	var m mover
-	if scope != 0 {
-		m.there = map[string]string{}
-		for _, b := range to.visible(scope) {
-			m.there[b.prefix] = b.uri
-		}
+	if !seen[""] && other[""] != "" {
+		differing = append(differing, binding{written: `xmlns=""`})
 	}
-	return m
-}
-
-func (m *mover) missingFor(from *Document, scope scopeID) []binding {
-	if from != m.from || scope != m.scope {
-		m.from, m.scope = from, scope
-		m.missing = from.visible(scope)
-		if m.there[""] != "" && !slices.ContainsFunc(m.missing, func(b binding) bool { return b.prefix == "" }) {
-			m.missing = append(m.missing, binding{quoted: `""`})
-		}
-		m.missing = slices.DeleteFunc(m.missing, func(b binding) bool { return m.there[b.prefix] == b.uri })
-	}
-	return m.missing
-}
-
-// append writes an element with the declarations that it lacks. All of them
-// go along, used or not, as a value such as xsi:type="m:Part" may need one.
-func (m *mover) append(dst []byte, from *Document, e element) []byte {
-	missing := m.missingFor(from, e.outer)
-	if len(missing) == 0 {
-		return append(dst, from.src[e.start:e.end]...)
-	}
-	nameEnd := int(e.start) + 1 + len(nameAt(from.src, int(e.start)))
-	dst = append(dst, from.src[e.start:nameEnd]...)
-	for i := range missing {
-		b := &missing[i]
-		if from.redeclares(e, b.prefix) {
-			continue
-		}
-		if dst = append(dst, " xmlns"...); b.prefix != "" {
-			dst = append(append(dst, ':'), b.prefix...)
-		}
-		dst = append(append(dst, '='), b.quoted...)
-	}
-	return append(dst, from.src[nameEnd:e.end]...)
+	slices.Reverse(differing)
+	return differing
 }
 
 func (n *namespaces) redeclares(e element, prefix string) bool {

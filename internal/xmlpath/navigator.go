@@ -1,36 +1,11 @@
 package xmlpath
 
 import (
-	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/antchfx/xpath"
-
-	"qflow/xqueue"
 )
-
-// A walk is the evaluation of XPaths on one document.
-type walk struct {
-	*index
-	*namespaces
-	// moves is how much more work is allowed. A short XPath can take time
-	// that grows with a power of the document's size.
-	moves int
-}
-
-func newWalk(s *scanner) *walk {
-	const forAnyDocument, forEachByte = 50_000_000, 20
-	return &walk{&s.index, &s.namespaces, forAnyDocument + forEachByte*len(s.src)}
-}
-
-var errTooSlow = fmt.Errorf("%w: the work is above the limit for a document of this size", xqueue.ErrTooLarge)
-
-// spend panics when the work is used up, the only way to stop the library.
-func (w *walk) spend(moves int) {
-	if w.moves -= moves; w.moves < 0 {
-		panic(errTooSlow)
-	}
-}
 
 // A navigator lets the xpath library walk an index.
 type navigator struct {
@@ -38,6 +13,8 @@ type navigator struct {
 	id nodeID
 	// attribute is where the search for the current attribute begins, or 0.
 	attribute int32
+	// confined is set in an absolute path from a record, which is the root element then.
+	confined bool
 }
 
 func (n *navigator) node() *node { return &n.nodes[n.id] }
@@ -68,12 +45,20 @@ func (n *navigator) NodeType() xpath.NodeType {
 	return xpath.NodeType(n.node().kind)
 }
 
-func (n *navigator) LocalName() string { return n.qualifiedName().local }
+func (n *navigator) LocalName() string {
+	if n.id == 0 && n.size > 0 {
+		return strconv.Itoa(n.position) // see positionCall
+	}
+	return n.qualifiedName().local
+}
 
 func (n *navigator) Prefix() string { return n.qualifiedName().space }
 
 // NamespaceURL serves namespace-uri().
 func (n *navigator) NamespaceURL() string {
+	if n.id == 0 && n.size > 0 {
+		return strconv.Itoa(n.size) // see lastCall
+	}
 	prefix := n.Prefix()
 	if n.attribute != 0 && prefix == "" {
 		return ""
@@ -114,25 +99,37 @@ func (n *navigator) moveIf(possible bool, to nodeID) bool {
 	return possible
 }
 
-func (n *navigator) MoveToRoot() { n.id, n.attribute = 0, 0 }
+func (n *navigator) MoveToRoot() { n.id, n.attribute, n.confined = 0, 0, n.record != 0 }
 
 func (n *navigator) MoveToParent() bool {
-	if n.attribute != 0 {
+	switch {
+	case n.attribute != 0:
 		n.attribute = 0
 		return true
+	case n.isConfinedRoot():
+		return n.moveIf(true, 0)
 	}
 	return n.moveIf(n.id != 0, n.node().parent)
 }
 
-func (n *navigator) MoveToChild() bool { return n.moveIf(n.node().after > n.id+1, n.id+1) }
+func (n *navigator) isConfinedRoot() bool { return n.confined && n.id == n.record }
 
-func (n *navigator) MoveToFirst() bool { return n.moveIf(n.node().previous != 0, n.node().parent+1) }
+func (n *navigator) MoveToChild() bool {
+	if n.confined && n.id == 0 {
+		return n.moveIf(true, n.record)
+	}
+	return n.moveIf(n.node().after > n.id+1, n.id+1)
+}
 
-func (n *navigator) MoveToPrevious() bool { return n.moveIf(n.node().previous != 0, n.node().previous) }
+func (n *navigator) hasPrevious() bool { return n.node().previous != 0 && !n.isConfinedRoot() }
+
+func (n *navigator) MoveToFirst() bool { return n.moveIf(n.hasPrevious(), n.node().parent+1) }
+
+func (n *navigator) MoveToPrevious() bool { return n.moveIf(n.hasPrevious(), n.node().previous) }
 
 func (n *navigator) MoveToNext() bool {
 	at := n.node()
-	return n.moveIf(at.after < n.nodes[at.parent].after, at.after)
+	return n.moveIf(at.after < n.nodes[at.parent].after && !n.isConfinedRoot(), at.after)
 }
 
 // MoveToNextAttribute passes over namespace declarations, which XPath does not count.

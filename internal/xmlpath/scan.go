@@ -260,7 +260,7 @@ func (s *scanner) attributes(i int, scope scopeID) (int, scopeID) {
 		}
 		s.names = append(s.names, name)
 		if declared, is := name.declares(); is {
-			scope = s.declare(start, scope, declared, src[value:i])
+			scope = s.declare(declared, scope, start, value, i)
 		}
 	}
 }

@@ -2,15 +2,20 @@ package xmlpath
 
 import (
 	"math/bits"
+	"slices"
 	"strings"
 )
 
-// steps is a plain path: names or *, joined by / or //.
+// steps is a path of names or *, joined by / or //. It is plain if it has no predicates.
 type steps []step
 
 type step struct {
-	name     string // empty for any
-	anyDepth bool
+	name       string // empty for any
+	anyDepth   bool
+	predicates []predicate
+	// group marks the step that ends a path in parentheses. It stays where it
+	// is, and its predicates count positions in the whole selection.
+	group bool
 }
 
 // states is how far an element has come along a path: bit n is set if its
@@ -23,27 +28,51 @@ const (
 	maxSteps         = 30
 )
 
-// parseSteps returns nil for a path that is not plain.
+// parseSteps returns nil for a path of any other form. It passes over a leading /.
 func parseSteps(path string) steps {
-	var plain steps
-	for path = strings.TrimPrefix(path, "."); path != ""; {
+	var parsed steps
+	if strings.HasPrefix(path, "./") {
+		path = path[1:]
+	}
+	for path != "" {
 		rest, anyDepth := strings.CutPrefix(path, "//")
 		if !anyDepth {
-			if rest = strings.TrimPrefix(path, "/"); rest == path && plain != nil {
+			if rest = strings.TrimPrefix(path, "/"); rest == path && parsed != nil {
 				return nil
 			}
 		}
 		_, end := skipQualifiedName(rest, 0)
-		name := rest[:end]
-		if at(rest, 0) == '*' {
+		next := step{name: rest[:end], anyDepth: anyDepth}
+		switch {
+		case at(rest, 0) == '*':
 			end = 1
-		}
-		if end == 0 || len(plain) == maxSteps {
+		case at(path, 0) == '(':
+			if end = skipToken(path, 0); path[end-1] != ')' {
+				return nil
+			}
+			if parsed, next.group = parseSteps(path[1:end-1]), true; parsed == nil {
+				return nil
+			}
+		case end == 0:
 			return nil
 		}
-		plain, path = append(plain, step{name, anyDepth}), rest[end:]
+		for path = rest[end:]; at(path, 0) == '['; path = path[end:] {
+			if end = skipToken(path, 0); path[end-1] != ']' {
+				return nil
+			}
+			filter, err := compilePredicate(path[1 : end-1])
+			if err != nil {
+				return nil
+			}
+			next.predicates = append(next.predicates, filter)
+		}
+		parsed = append(parsed, next)
 	}
-	return plain
+	return parsed
+}
+
+func (p steps) isPlain() bool {
+	return p != nil && len(p) <= maxSteps && !slices.ContainsFunc(p, func(s step) bool { return s.group || s.predicates != nil })
 }
 
 // next returns the states of an element from those of its parent.
