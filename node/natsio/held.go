@@ -69,35 +69,53 @@ func (h *heldAnswers) receive(ticket uint64, m *nats.Msg) {
 func (h *heldAnswers) retry() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.session.conn.IsReconnecting() || h.resend() > 0 || h.session.settling() && h.answers != nil {
-		time.AfterFunc(retryWait, h.retry)
+	if conn := h.session.conn; conn.IsClosed() || conn.IsConnected() && h.resend() && !h.session.settling() {
+		h.answers = nil
 		return
 	}
-	h.answers = nil
+	time.AfterFunc(retryWait, h.retry)
 }
 
-// resend returns the number of answers that an outage still holds up.
-func (h *heldAnswers) resend() (unsent int) {
+func (h *heldAnswers) resend() (allSent bool) {
+	allSent = true
 	for _, ticket := range slices.Sorted(maps.Keys(h.answers)) {
-		answer := h.answers[ticket]
-		if !answer.unsent {
-			continue
+		if answer := h.answers[ticket]; answer.unsent {
+			if err := h.publish(ticket, answer); err != nil {
+				h.session.log.Error("an answer is lost", "cause", err)
+			}
+			allSent = allSent && !answer.unsent
 		}
-		if err := h.publish(ticket, answer); err != nil {
-			h.session.log.Error("an answer is lost", "cause", err)
-		} else if answer.unsent {
+	}
+	return allSent
+}
+
+// finish gives the server and the callers a last moment to come back.
+func (h *heldAnswers) finish() {
+	deadline := now() + settleTime
+	// Two pauses without an unsent answer cover a retry and the server's word on it.
+	for quiet := 0; quiet < 2; time.Sleep(retryWait) {
+		held, unsent := h.count()
+		switch {
+		case held == 0:
+			return
+		case unsent == 0:
+			quiet++
+		case now() > deadline:
+			h.session.log.Error("answers are lost, as NATS or their callers are still away", "answers", unsent)
+			return
+		default:
+			quiet = 0
+		}
+	}
+}
+
+func (h *heldAnswers) count() (held, unsent int) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, answer := range h.answers {
+		if answer.unsent {
 			unsent++
 		}
 	}
-	return unsent
-}
-
-// flush is the last try, before the connection closes.
-func (h *heldAnswers) flush() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if unsent := h.resend(); unsent > 0 {
-		h.session.log.Error("answers are lost, as NATS is still away", "answers", unsent)
-	}
-	h.answers = nil
+	return len(h.answers), unsent
 }

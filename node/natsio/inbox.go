@@ -2,6 +2,7 @@ package natsio
 
 import (
 	"crypto/rand"
+	"encoding/base64"
 	"slices"
 	"strconv"
 	"strings"
@@ -31,7 +32,10 @@ type inbox struct {
 const ticketBase = 32
 
 func (in *inbox) init(s *session) {
-	in.session, in.prefix = s, nats.InboxPrefix+rand.Text()[:14]+"."
+	// 64 random bits, written tightly: the client parses a subject byte by byte.
+	id := make([]byte, 8)
+	rand.Read(id)
+	in.session, in.prefix = s, nats.InboxPrefix+base64.RawURLEncoding.EncodeToString(id)+"."
 	in.decoder.Keep = natswire.InReply
 	in.routes.Store(&[]*persister{nil})
 }

@@ -198,3 +198,19 @@ func TestAnAnswerOutlastsAnOutage(t *testing.T) {
 		t.Errorf("got %q and %q", a, b)
 	}
 }
+
+func TestCloseWaitsBrieflyToSendHeldAnswers(t *testing.T) {
+	r := newRig(t)
+	deliveries := make(chan *xqueue.Delivery, 1)
+	r.receiver(`{"Subject": "feed"}`, func(d *xqueue.Delivery) { deliveries <- d })
+	answers := r.listen("answers")
+	r.must(r.client.PublishRequest("feed", "answers", nil))
+	d := next(t, deliveries)
+	r.outage()
+	echo(d)
+	closed := make(chan error)
+	go func() { closed <- r.hub.Close() }()
+	r.server.Start()
+	r.must(next(t, closed))
+	next(t, answers)
+}

@@ -66,6 +66,7 @@ func (s *session) options() []nats.Option {
 		nats.IgnoreAuthErrorAbort(), // a credentials file may be renewed
 		nats.ReconnectWait(reconnectWait),
 		nats.ReconnectBufSize(-1),
+		nats.WriteBufferSize(256 << 10), // fewer system calls for large bodies; small ones never wait for it to fill
 		nats.PingInterval(ioTimeout),
 		nats.FlusherTimeout(ioTimeout),
 		nats.ReconnectOnFlusherError(),
@@ -153,7 +154,7 @@ func (s *session) unsubscribe(sub *nats.Subscription) {
 }
 
 func (s *session) close() (err error) {
-	s.held.flush()
+	s.held.finish()
 	if s.conn.IsConnected() {
 		if err = s.conn.FlushTimeout(ioTimeout); err != nil {
 			err = fmt.Errorf("NATS did not confirm the last messages: %w", err)
