@@ -1,0 +1,244 @@
+package database
+
+import (
+	"cmp"
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"qflow/internal/sqltext"
+	"qflow/xqueue"
+)
+
+// postgresConn asks for results as text, which is exact for every type and
+// needs no decoding. Each statement runs in a transaction of its own; a
+// query's is read-only and rolled back, which also undoes any setting.
+type postgresConn struct {
+	pg         *pgconn.PgConn
+	mode       Mode
+	statements prepared[*pgconn.StatementDescription]
+	// named counts the statements that it has named. It is negative where a
+	// pooler between it and the server does not keep them.
+	named int
+}
+
+func postgresConnector(source Source, mode Mode) (func(context.Context) (conn, error), error) {
+	user, password, options := source.login()
+	for jdbc, ours := range map[string]string{"currentSchema": "search_path", "ApplicationName": "application_name", "connectTimeout": "connect_timeout"} {
+		if value := take(options, jdbc); value != "" {
+			options.Set(ours, value)
+		}
+	}
+	if take(options, "ssl") == "true" && !options.Has("sslmode") {
+		options.Set("sslmode", "verify-full")
+	}
+	named := 0
+	if take(options, "prepareThreshold") == "0" {
+		named = -1
+	}
+	uri := source.server
+	uri.User, uri.RawQuery = nil, strings.ReplaceAll(options.Encode(), "+", "%20")
+	if password != "" {
+		uri.User = url.UserPassword(user, password)
+	} else if user != "" {
+		uri.User = url.User(user)
+	}
+	config, err := pgconn.ParseConfig(uri.String())
+	if err != nil {
+		return nil, cmp.Or(errors.Unwrap(err), err) // the outer error quotes the URI
+	}
+	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectTimeout)
+	config.MaxProtocolMessageBodyLen = 2 * xqueue.MaxBody // binary comes in hexadecimal
+	settings := config.RuntimeParams
+	settings["application_name"] = cmp.Or(settings["application_name"], "qflow")
+	settings["client_encoding"], settings["DateStyle"], settings["standard_conforming_strings"] = "UTF8", "ISO", "on"
+	return func(ctx context.Context) (conn, error) {
+		pg, err := pgconn.ConnectConfig(ctx, config)
+		return &postgresConn{pg, mode, prepared[*pgconn.StatementDescription]{}, named}, err
+	}, nil
+}
+
+func (c *postgresConn) run(ctx context.Context, statement sqltext.Statement, sink Sink) (int64, error) {
+	earlier := c.statements[statement.SQL]
+	count, reached, err := c.execute(ctx, statement, sink)
+	var flood *pgproto3.ExceededMaxBodyLenErr
+	switch {
+	case err == nil && c.mode == Update:
+		return count, c.pg.Exec(ctx, "COMMIT").Close()
+	case err == nil:
+		return count, nil
+	case errors.As(err, &flood):
+		return 0, sinkError{fmt.Errorf("one row is %w", xqueue.CheckBodySize(flood.ActualBodyLen))}
+	case c.pg.IsClosed() && reached == nothing:
+		return 0, fmt.Errorf("%w: %w", errStale, err)
+	case c.pg.IsClosed() || c.pg.Exec(ctx, "ROLLBACK").Close() != nil:
+	case earlier != nil && reached != rows && mayBeNewTypes(err):
+		delete(c.statements, statement.SQL)
+		if c.pg.Deallocate(ctx, earlier.Name) == nil {
+			return c.run(ctx, statement, sink)
+		}
+	}
+	return 0, err
+}
+
+// mayBeNewTypes reports whether an error is one that a prepared statement
+// gets when the types of its columns have changed since.
+func mayBeNewTypes(err error) bool {
+	var refusal *pgconn.PgError
+	return errors.As(err, &refusal) && slices.Contains([]string{"0A000", "42883", "42804", "22003", "22P02"}, refusal.Code)
+}
+
+// A stage is how far the server's answer got.
+type stage uint8
+
+const (
+	nothing stage = iota
+	transaction
+	rows
+)
+
+// execute sends the statement and its transaction in one round trip.
+func (c *postgresConn) execute(ctx context.Context, statement sqltext.Statement, sink Sink) (count int64, reached stage, err error) {
+	var batch pgconn.Batch
+	begin := "BEGIN READ ONLY"
+	if c.mode == Update {
+		begin = "BEGIN"
+	}
+	batch.ExecParams(begin, nil, nil, nil, nil)
+	if err := c.enqueue(ctx, &batch, statement); err != nil {
+		return 0, nothing, err
+	}
+	if c.mode != Update {
+		batch.ExecParams("ROLLBACK", nil, nil, nil, nil)
+	}
+	results := c.pg.ExecBatch(ctx, &batch)
+	if results.NextResult() {
+		reached = transaction
+		_, _ = results.ResultReader().Close() // closing the results reports any error
+	}
+	if reached == transaction && results.NextResult() {
+		reached = rows
+		if count, err = readPostgres(results.ResultReader(), sink); err != nil {
+			// After a failed read, as when the context ends, pgconn cancels the
+			// statement and drops the connection.
+			_ = c.pg.Conn().SetDeadline(time.Unix(1, 0))
+		}
+	}
+	return count, reached, cmp.Or(err, results.Close())
+}
+
+func (c *postgresConn) enqueue(ctx context.Context, batch *pgconn.Batch, statement sqltext.Statement) error {
+	compile := func() (*pgconn.StatementDescription, error) { return c.compile(ctx, statement) }
+	description, err := c.statements.get(statement.SQL, compile, func(old *pgconn.StatementDescription) {
+		_ = c.pg.Deallocate(ctx, old.Name) // on a broken connection, compiling fails too
+	})
+	if err != nil {
+		return err
+	}
+	values := make([][]byte, len(statement.Args))
+	for i, arg := range statement.Args {
+		values[i] = append([]byte{}, arg.Text...) // nil would be NULL
+	}
+	if description.Name == "" {
+		batch.ExecParams(statement.SQL, values, description.ParamOIDs, nil, nil)
+	} else {
+		batch.ExecPrepared(description.Name, values, nil, nil)
+	}
+	return nil
+}
+
+var parameterNumber = regexp.MustCompile(`\$(\d+)`)
+
+// compile lets the server choose the type of each parameter, as it does for a
+// quoted literal. Where it cannot, as in concat($1), the parameter is text.
+func (c *postgresConn) compile(ctx context.Context, statement sqltext.Statement) (*pgconn.StatementDescription, error) {
+	const indeterminateType = "42P18"
+	name := ""
+	if c.named >= 0 {
+		c.named++
+		name = "qflow" + strconv.Itoa(c.named)
+	}
+	types := make([]uint32, len(statement.Args))
+	for {
+		description, err := c.pg.Prepare(ctx, name, statement.SQL, types)
+		var refusal *pgconn.PgError
+		if !errors.As(err, &refusal) || refusal.Code != indeterminateType {
+			return description, err
+		}
+		n, _ := strconv.Atoi(strings.TrimPrefix(parameterNumber.FindString(refusal.Message), "$"))
+		if n < 1 || n > len(types) || types[n-1] != 0 {
+			return nil, err
+		}
+		types[n-1] = pgtype.TextOID
+	}
+}
+
+var postgresKinds = map[uint32]Kind{
+	pgtype.Int2OID: Number, pgtype.Int4OID: Number, pgtype.Int8OID: Number, pgtype.OIDOID: Number,
+	pgtype.Float4OID: Number, pgtype.Float8OID: Number, pgtype.NumericOID: Number,
+	pgtype.BoolOID: Bool, pgtype.ByteaOID: Binary, pgtype.JSONOID: JSON, pgtype.JSONBOID: JSON,
+	pgtype.TimestampOID: Timestamp, pgtype.TimestamptzOID: Timestamp,
+}
+
+var boolText = map[byte][]byte{'t': []byte("true"), 'f': []byte("false")}
+
+// readPostgres returns only the errors that the result does not hold itself.
+func readPostgres(result *pgconn.ResultReader, sink Sink) (count int64, err error) {
+	fields := result.FieldDescriptions()
+	columns, kinds, row := make([]Column, len(fields)), make([]Kind, len(fields)), make([]Value, len(fields))
+	for i, field := range fields {
+		columns[i].Name, kinds[i] = field.Name, cmp.Or(postgresKinds[field.DataTypeOID], Text)
+	}
+	if len(columns) > 0 {
+		sink.Columns(columns)
+	}
+	for ; result.NextRow(); count++ {
+		for i, data := range result.Values() {
+			kind := kinds[i]
+			switch {
+			case data == nil:
+				kind = Null
+			case kind == Number && data[len(data)-1] > '9': // NaN, Infinity
+				kind = Text
+			case kind == Bool:
+				data = boolText[data[0]]
+			case kind == Binary:
+				if len(data) < 2 || data[0] != '\\' || data[1] != 'x' {
+					return 0, errors.New("binary values need hexadecimal output: add bytea_output=hex to the URI")
+				}
+				if data, err = hex.AppendDecode(data[:0], data[2:]); err != nil {
+					return 0, err
+				}
+			}
+			row[i] = Value{kind, data}
+		}
+		if err := sink.Row(row); err != nil {
+			return 0, sinkError{err}
+		}
+	}
+	tag, _ := result.Close()
+	return cmp.Or(count, tag.RowsAffected()), nil
+}
+
+func (c *postgresConn) usable() bool { return !c.pg.IsClosed() && c.pg.TxStatus() == 'I' }
+
+func (c *postgresConn) close() {
+	ctx, cancel := context.WithTimeout(context.Background(), cleanupTimeout)
+	defer cancel()
+	_ = c.pg.Close(ctx)
+	select {
+	case <-c.pg.CleanupDone(): // any cancel request has been sent
+	case <-ctx.Done():
+	}
+}
