@@ -87,7 +87,12 @@ func Elements(validArray string) iter.Seq[string] {
 
 // Members are the names and values of a valid object, both as written. Any
 // other value has none.
-func Members(validObject string) iter.Seq2[string, string] {
+func Members(validObject string) iter.Seq2[string, string] { return members(validObject, false) }
+
+// WholeMembers is [Members] with all of each member, from its name on, in place of its value.
+func WholeMembers(validObject string) iter.Seq2[string, string] { return members(validObject, true) }
+
+func members(validObject string, whole bool) iter.Seq2[string, string] {
 	return func(yield func(string, string) bool) {
 		if i := rootOf(validObject); at(validObject, i) == '{' {
 			eachChild(validObject, i, func(start int) int {
@@ -96,6 +101,9 @@ func Members(validObject string) iter.Seq2[string, string] {
 					return stop
 				}
 				end := skipValue(validObject, value, 0)
+				if whole {
+					value = start
+				}
 				if end < 0 || !yield(validObject[start:nameEnd], validObject[value:end]) {
 					return stop
 				}
