@@ -10,7 +10,7 @@ import (
 
 const spaces = " \t\r\n"
 
-// The classes of ASCII bytes. Every other byte is in none of them.
+// The classes of bytes. One beyond ASCII is plain, but no part of a name until it is decoded.
 const (
 	nameStart  = 1 << iota // may begin a name
 	namePart               // may go on with a name; a colon is neither
@@ -27,7 +27,7 @@ var class = func() (table [256]uint8) {
 		if unicode.IsDigit(c) || c == '-' || c == '.' {
 			table[c] |= namePart
 		}
-		if isChar(c) && !strings.ContainsRune("<&]", c) {
+		if isChar(c) && !strings.ContainsRune("<>&", c) {
 			table[c] |= plainText
 		}
 		if isChar(c) && !strings.ContainsRune(`<&"'`, c) {
@@ -36,6 +36,9 @@ var class = func() (table [256]uint8) {
 		if strings.ContainsRune(spaces, c) {
 			table[c] |= space
 		}
+	}
+	for c := utf8.RuneSelf; c < len(table); c++ {
+		table[c] = plainText | plainValue
 	}
 	return table
 }()
@@ -117,6 +120,11 @@ func skipName(s string, start int) int {
 
 // skipQualifiedName is skipName for a name that may have a prefix.
 func skipQualifiedName(s string, start int) (prefix string, end int) {
+	if class[at(s, start)]&nameStart != 0 {
+		if end = skip(s, start+1, namePart); at(s, end) != ':' && at(s, end) < utf8.RuneSelf {
+			return "", end
+		}
+	}
 	end = skipName(s, start)
 	if end > start && at(s, end) == ':' {
 		if localEnd := skipName(s, end+1); localEnd > end+1 {

@@ -89,30 +89,3 @@ func readDeclaration(src string) (charset string, end int, err error) {
 	}
 	return charset, end + len("?>"), nil
 }
-
-// An attribute is one as it is written.
-type attribute struct {
-	name, value string
-	end         int
-}
-
-// nextAttribute reads the attribute after the white space at i. It checks
-// neither the name nor the value.
-func nextAttribute(src string, i int) (a attribute, found bool) {
-	start := skip(src, i, space)
-	if start == i {
-		return a, false
-	}
-	_, nameEnd := skipQualifiedName(src, start)
-	equals := skip(src, nameEnd, space)
-	open := skip(src, equals+1, space)
-	quote := at(src, open)
-	if at(src, equals) != '=' || quote != '"' && quote != '\'' {
-		return a, false
-	}
-	size := strings.IndexByte(src[open+1:], quote)
-	if size < 0 {
-		return a, false
-	}
-	return attribute{src[start:nameEnd], src[open+1 : open+1+size], open + size + 2}, true
-}

@@ -1,9 +1,13 @@
 package xmlpath
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/antchfx/xpath"
+
+	"qflow/xqueue"
 )
 
 // An index lists the nodes of a document in order, the document itself first.
@@ -28,19 +32,22 @@ type node struct {
 	kind       uint8 // an xpath.NodeType
 }
 
+// maxTags bounds the memory of an index, which has at most two nodes for each tag.
+const maxTags = 8_000_000
+
+// indexDocument is document, and fills the index.
 func (s *scanner) indexDocument(i int) error {
-	s.indexing = true
-	s.index.begin(s.src)
-	defer s.index.finish()
-	return s.document(i)
+	tags := strings.Count(s.src, "<")
+	if tags > maxTags {
+		return fmt.Errorf("%w: the XML has more tags than the limit of %d for a union, a sort or an XPath that is not plain", xqueue.ErrTooLarge, maxTags)
+	}
+	x := &s.index
+	s.indexing, x.src = true, s.src
+	x.nodes = append(slices.Grow(x.nodes, tags+tags/2), node{end: int32(len(s.src)), kind: uint8(xpath.RootNode)})
+	err := s.document(i)
+	x.nodes[0].after = nodeID(len(x.nodes))
+	return err
 }
-
-func (x *index) begin(src string) {
-	x.src = src
-	x.nodes = append(x.nodes, node{end: int32(len(src)), kind: uint8(xpath.RootNode)})
-}
-
-func (x *index) finish() { x.nodes[0].after = nodeID(len(x.nodes)) }
 
 func (x *index) add(kind xpath.NodeType, start, end int) *node {
 	id := nodeID(len(x.nodes))
@@ -76,6 +83,20 @@ func (x *index) close(start, end int) {
 	n := &x.nodes[x.parent]
 	n.end, n.after = int32(end), nodeID(len(x.nodes))
 	x.parent, x.previous = n.parent, x.parent
+}
+
+// leaf is open and close at once, for an element that holds only text.
+func (x *index) leaf(e frame, endTag, end int) {
+	x.pass(int(e.start), end)
+	n := x.add(xpath.ElementNode, int(e.start), end)
+	n.scope, n.nameSize = e.scope, e.nameSize
+	if content := n.firstAttribute() + 1; content < endTag {
+		n.after++
+		parent, id := x.parent, x.previous
+		x.parent, x.previous = id, 0
+		x.add(xpath.TextNode, content, endTag)
+		x.parent, x.previous = parent, id
+	}
 }
 
 func (n *node) is(kind xpath.NodeType) bool { return n.kind == uint8(kind) }

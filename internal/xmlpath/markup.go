@@ -2,9 +2,13 @@ package xmlpath
 
 import "strings"
 
-// prolog scans what may stand before the root. It also returns the end of the
+// prolog begins a scan, and goes over what may stand before the root.
+// It also returns the end of the
 // DOCTYPE, which is i if there is none.
 func (s *scanner) prolog(i int) (next, doctypeEnd int) {
+	if s.checkCharacters(); s.err != nil {
+		return len(s.src), i
+	}
 	if next = s.misc(i); !strings.HasPrefix(s.src[next:], "<!DOCTYPE") {
 		return next, i
 	}
@@ -71,7 +75,7 @@ func (s *scanner) through(i int, closer string) int {
 	}
 	inside := s.src[:i+size]
 	for i < len(inside) {
-		if i = skip(inside, i, plainText); i < len(inside) {
+		if i = skipText(inside, i); i < len(inside) {
 			i = s.char(i)
 		}
 	}

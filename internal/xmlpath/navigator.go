@@ -2,7 +2,6 @@ package xmlpath
 
 import (
 	"strconv"
-	"strings"
 
 	"github.com/antchfx/xpath"
 )
@@ -29,13 +28,6 @@ func (n *navigator) qualifiedName() qualifiedName {
 		return splitName(nameAt(n.src, skip(n.src, int(n.attribute), space)-1))
 	}
 	return splitName(n.name(n.id))
-}
-
-func splitName(name string) qualifiedName {
-	if colon := strings.IndexByte(name, ':'); colon >= 0 {
-		return qualifiedName{name[:colon], name[colon+1:]}
-	}
-	return qualifiedName{"", name}
 }
 
 func (n *navigator) NodeType() xpath.NodeType {

@@ -2,7 +2,6 @@ package xmlpath
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"unicode/utf8"
@@ -21,8 +20,7 @@ type scanner struct {
 	src string
 	err error
 	// open holds the document and then the elements that have not ended.
-	open  []frame
-	names []qualifiedName // of the attributes of one tag
+	open []frame
 	namespaces
 
 	steps   steps
@@ -39,8 +37,6 @@ type frame struct {
 	states          states
 }
 
-type qualifiedName struct{ space, local string }
-
 var scanners = sync.Pool{New: func() any { return new(scanner) }}
 
 func newScanner(src string) *scanner {
@@ -54,10 +50,9 @@ func newScanner(src string) *scanner {
 func (s *scanner) release() {
 	// The tables of a rare huge document are not worth their memory.
 	const mostKept = 1 << 18
-	if cap(s.index.nodes)+cap(s.located.elements)+cap(s.names)+cap(s.bindings) > mostKept {
+	if cap(s.index.nodes)+cap(s.located.elements)+cap(s.bindings) > mostKept {
 		return
 	}
-	clear(s.names[:cap(s.names)])
 	clear(s.bindings)
 	s.src, s.err, s.steps, s.indexing = "", nil, nil, false
 	s.located = Document{elements: s.located.elements[:0]}
@@ -94,35 +89,11 @@ func (s *scanner) document(i int) error {
 		return s.err
 	}
 	root := i
-	if i = s.startTag(i); len(s.open) > 1 {
-		s.located.rootHasChild = s.hasChild(i)
-		i = s.content(i, 1)
-	}
+	i = s.content(s.startTag(i), 1)
 	if i = s.misc(i); i < len(s.src) {
 		s.fail(i, "there is more after the end of the root element <%.40s>", nameAt(s.src, root))
 	}
 	return s.err
-}
-
-// hasChild looks ahead from the start of an element's content for a start tag.
-func (s *scanner) hasChild(i int) bool {
-	for rest := s.src[i:]; ; {
-		_, rest, _ = strings.Cut(rest, "<")
-		switch at(rest, 0) {
-		case '/', 0:
-			return false
-		case '?':
-			_, rest, _ = strings.Cut(rest, "?>")
-		case '!':
-			if strings.HasPrefix(rest, "!--") {
-				_, rest, _ = strings.Cut(rest[len("!--"):], "-->")
-			} else {
-				_, rest, _ = strings.Cut(rest, cdataClose)
-			}
-		default:
-			return true
-		}
-	}
 }
 
 // nameAt returns the name in the start tag at i.
@@ -135,15 +106,13 @@ func nameAt(src string, i int) string {
 func (s *scanner) content(i, frames int) int {
 	src := s.src
 	for len(s.open) > frames {
-		if i = skip(src, i, plainText); i >= len(src) {
-			if len(s.open) > 1 {
-				s.fail(i, "it ends before </%.40s>", s.openName())
+		if at(src, i) != '<' {
+			if i = skipText(src, i); i >= len(src) {
+				break
+			} else if src[i] != '<' {
+				i = s.special(i)
+				continue
 			}
-			break
-		}
-		if src[i] != '<' {
-			i = s.special(i)
-			continue
 		}
 		switch at(src, i+1) {
 		case '/':
@@ -151,8 +120,18 @@ func (s *scanner) content(i, frames int) int {
 		case '!', '?':
 			i = s.markup(i)
 		default:
+			s.located.rootHasChild = true
+			if parent := &s.open[len(s.open)-1]; parent.states&^selected == 0 && len(s.open) <= maxDepth {
+				if end := s.leaves(i, parent.scope); end > i {
+					i = end
+					continue
+				}
+			}
 			i = s.startTag(i)
 		}
+	}
+	if len(s.open) > 1 {
+		s.fail(i, "it ends before </%.40s>", s.openName())
 	}
 	return i
 }
@@ -160,38 +139,6 @@ func (s *scanner) content(i, frames int) int {
 func (s *scanner) openName() string {
 	top := s.open[len(s.open)-1]
 	return s.src[top.start+1:][:top.nameSize]
-}
-
-// special scans a character of text that is not plain, or a reference.
-func (s *scanner) special(i int) int {
-	switch rest := s.src[i:]; {
-	case rest[0] == '&':
-		return s.reference(i)
-	case strings.HasPrefix(rest, cdataClose):
-		return s.fail(i, "]]> in text must be written ]]&gt;")
-	}
-	return s.char(i)
-}
-
-func (s *scanner) char(i int) int {
-	_, size := decodeChar(s.src[i:])
-	if size == 0 {
-		return s.fail(i, "%s", describeChar(s.src[i:]))
-	}
-	return i + size
-}
-
-func (s *scanner) reference(i int) int {
-	if _, size := decodeReference(s.src[i:]); size > 0 {
-		return i + size
-	}
-	if at(s.src, i+1) == '#' {
-		return s.fail(i, "the reference &#... names no character that XML allows")
-	}
-	if end := skipName(s.src, i+1); end > i+1 && at(s.src, end) == ';' {
-		return s.fail(i, "the entity &%.40s; is not one of the five of XML, and no DTD is read", s.src[i+1:end])
-	}
-	return s.fail(i, "a lone & must be written &amp;")
 }
 
 func (s *scanner) startTag(start int) int {
@@ -215,7 +162,7 @@ func (s *scanner) startTag(start int) int {
 	if s.err != nil {
 		return len(src)
 	}
-	if parent.states != 0 {
+	if parent.states&^selected != 0 {
 		element.states = s.steps.next(parent.states, name)
 	}
 	s.open = append(s.open, element)
@@ -230,86 +177,6 @@ func (s *scanner) startTag(start int) int {
 		s.index.open(element, i+1)
 	}
 	return i + 1
-}
-
-// attributes scans up to the > or /> that ends a start tag. It returns the
-// namespaces that hold in the element.
-func (s *scanner) attributes(i int, scope scopeID) (int, scopeID) {
-	src := s.src
-	s.names = s.names[:0]
-	for {
-		start := skip(src, i, space)
-		if c := at(src, start); c == '>' || c == '/' && at(src, start+1) == '>' {
-			s.checkNames(start, scope)
-			return start, scope
-		}
-		prefix, nameEnd := skipQualifiedName(src, start)
-		if start == i || nameEnd == start {
-			return s.expected(start, "> or a space and an attribute"), scope
-		}
-		if i = skip(src, nameEnd, space); at(src, i) != '=' {
-			return s.expected(i, "= after the name of an attribute"), scope
-		}
-		value := skip(src, i+1, space)
-		if i = s.value(value); s.err != nil {
-			return i, scope
-		}
-		name := qualifiedName{prefix, src[start:nameEnd]}
-		if prefix != "" {
-			name.local = name.local[len(prefix)+1:]
-		}
-		s.names = append(s.names, name)
-		if declared, is := name.declares(); is {
-			scope = s.declare(declared, scope, start, value, i)
-		}
-	}
-}
-
-// value scans the quoted value of an attribute.
-func (s *scanner) value(i int) int {
-	src := s.src
-	quote := at(src, i)
-	if quote != '"' && quote != '\'' {
-		return s.expected(i, "a value in quotes")
-	}
-	for i++; ; {
-		i = skip(src, i, plainValue)
-		switch c := at(src, i); {
-		case c == quote:
-			return i + 1
-		case c == '<' || i >= len(src):
-			return s.expected(i, "the closing quote")
-		case c == '&':
-			i = s.reference(i)
-		default:
-			i = s.char(i)
-		}
-	}
-}
-
-// checkNames refuses an attribute with an unbound prefix, and two that are the same.
-func (s *scanner) checkNames(i int, scope scopeID) {
-	const mostCompared = 12
-	names := s.names
-	for n, name := range names {
-		if name.space != "" && name.space != "xmlns" {
-			names[n].space = s.resolve(i, name.space, scope)
-		}
-	}
-	if len(names) > mostCompared {
-		slices.SortFunc(names, func(a, b qualifiedName) int {
-			if a.local != b.local {
-				return strings.Compare(a.local, b.local)
-			}
-			return strings.Compare(a.space, b.space)
-		})
-	}
-	for n := 1; n < len(names); n++ {
-		if slices.Contains(names[max(0, n-mostCompared):n], names[n]) {
-			s.fail(i, "the attribute %.40s is given twice", names[n].local)
-			return
-		}
-	}
 }
 
 func (s *scanner) endTag(start int) int {

@@ -77,7 +77,7 @@ func (p steps) isPlain() bool {
 
 // next returns the states of an element from those of its parent.
 func (p steps) next(parent states, name string) (child states) {
-	for parent &^= selected; parent != 0; parent &= parent - 1 {
+	for ; parent != 0; parent &= parent - 1 {
 		n := bits.TrailingZeros32(uint32(parent))
 		if p[n].anyDepth {
 			child |= 1 << n
