@@ -1,0 +1,123 @@
+package ruleset
+
+import (
+	"errors"
+	"fmt"
+
+	"qflow/internal/template"
+	"qflow/xqueue"
+)
+
+// MaxRequests is the most sub-requests that one message may have.
+const MaxRequests = 10_000_000
+
+var (
+	errTooMany = fmt.Errorf("%w for the limit of 10 million sub-requests a message", xqueue.ErrTooLarge)
+	errNoItems = errors.New(`the split has no items; if that is fine, set "AllowEmpty"`)
+)
+
+// A Request is a sub-request and its link.
+type Request struct {
+	xqueue.Message
+	Link int
+	// Item is the item of a split or tree that it was made from. It is nil
+	// otherwise, and never for an empty item.
+	Item []byte
+}
+
+// A Plan makes the sub-requests of a message, or the children of a reply. It is
+// for one goroutine at a time.
+type Plan struct {
+	rule *Rule
+	// copy is what a sub-request carries, before its item and its entry's edit.
+	copy xqueue.Message
+	// scope holds the message as it came, if the rule has templates.
+	scope *template.Scope
+	// items is nil unless the plan is a split or a tree.
+	items items
+	// tree is nil unless the plan is of children.
+	tree *tree
+	len  int
+}
+
+// Plan prepares the sub-requests of a message, for a rule of the kind [Map]
+// that has no SplitLink. It refuses a split with no items, unless AllowEmpty,
+// and one with more than [MaxRequests] sub-requests.
+func (r *Rule) Plan(m xqueue.Message) (Plan, error) {
+	if r.split == nil {
+		return r.plan(m, len(r.entries)), nil
+	}
+	list, err := r.split.items(m)
+	if err != nil {
+		return Plan{}, fmt.Errorf("cannot split the message: %w", err)
+	}
+	return r.planSplit(m, list)
+}
+
+// PlanFrom is [Rule.Plan] for a rule with a SplitLink, given that link's answer.
+func (r *Rule) PlanFrom(m, answer xqueue.Message) (Plan, error) {
+	list, err := r.split.answerItems(answer.Body)
+	if err != nil {
+		return Plan{}, fmt.Errorf("cannot split the answer: %w", err)
+	}
+	return r.planSplit(m, list)
+}
+
+func (r *Rule) plan(m xqueue.Message, requests int) Plan {
+	p := Plan{rule: r, copy: r.Copy(m), len: requests}
+	if r.templated {
+		p.scope = &template.Scope{Message: m}
+	}
+	return p
+}
+
+func (r *Rule) planSplit(m xqueue.Message, list items) (Plan, error) {
+	switch {
+	case list.len() == 0 && !r.AllowEmpty:
+		return Plan{}, errNoItems
+	case list.len() > MaxRequests/len(r.entries):
+		return Plan{}, fmt.Errorf("cannot split the message: %w", errTooMany)
+	}
+	p := r.plan(m, list.len()*len(r.entries))
+	p.items = list
+	return p, nil
+}
+
+// Len is the number of sub-requests.
+func (p *Plan) Len() int { return p.len }
+
+// Lazy reports whether the sub-requests are to be made as room frees up. If
+// not, all are to be made before any is sent.
+func (p *Plan) Lazy() bool { return p.items != nil }
+
+// Size is the number of bytes that the plan keeps alive beyond its message.
+func (p *Plan) Size() int {
+	if p.items == nil {
+		return 0
+	}
+	return p.items.size()
+}
+
+// Request makes sub-request i, from 0 to below [Plan.Len]: for each item in
+// turn, one for each entry of SelectedOutLink.
+func (p *Plan) Request(i int) (Request, error) {
+	if p.tree != nil {
+		return p.child(i), nil
+	}
+	entries, request := p.rule.entries, Request{Message: p.copy}
+	if p.items != nil {
+		request.Item = p.items.at(i / len(entries))
+		request.Body = request.Item
+		i %= len(entries)
+	}
+	e := &entries[i]
+	if e.plain() {
+		request.Link = e.link
+		return request, nil
+	}
+	if p.items == nil {
+		return e.fill(request, p.scope, p.rule.links)
+	}
+	item := template.Scope{Message: xqueue.Message{Properties: p.scope.Properties, Body: request.Item}, Request: p.scope}
+	return e.fill(request, &item, p.rule.links)
+}

@@ -1,0 +1,41 @@
+package ruleset
+
+import (
+	"qflow/xqueue"
+)
+
+// A Set is the rules of a node, in order. It is immutable, and safe to share.
+type Set struct {
+	Rules []*Rule
+	index *index
+}
+
+// Match returns the first rule that takes the message, or nil. A match that
+// cannot be decided is an error, which comes with the rule being tried.
+func (s *Set) Match(m xqueue.Message) (*Rule, error) {
+	var room [8][]int32
+	lists := s.index.candidates(room[:0], m.Properties)
+	for next := takeLeast(lists); next != noCandidate; next = takeLeast(lists) {
+		r := s.Rules[next]
+		if hit, err := r.filter.match(&m); hit || err != nil {
+			return r, err
+		}
+	}
+	return nil, nil
+}
+
+// MayStall reports whether some pattern or substitution of the set could take
+// long on a short text.
+func (s *Set) MayStall() bool {
+	for _, r := range s.Rules {
+		if r.filter.mayStall() {
+			return true
+		}
+		for i := range r.entries {
+			if r.entries[i].mayStall() {
+				return true
+			}
+		}
+	}
+	return false
+}
