@@ -2,6 +2,7 @@ package ruleset
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"qflow/aggregate"
@@ -35,10 +36,11 @@ func Compile(d *config.Decoder, specs []*Spec, n Node) *Set {
 		}
 		if takesAll != nil {
 			d.Notef(r.Pos, "ruleset %q is never tried, since %q before it takes every message; move it up", r.Name, takesAll.Name)
-		} else if r.filter.takesAll() && !s.faulty {
+		} else if len(r.filter.groups()) == 0 && !s.faulty {
 			takesAll = r
 		}
 	}
+	orderConditions(set.Rules)
 	set.index = newIndex(set.Rules)
 	return set
 }
@@ -89,8 +91,8 @@ func (s *Spec) compileSplit(d *config.Decoder, r *Rule) {
 func (s *Spec) compileEntries(d *config.Decoder, r *Rule) {
 	for _, e := range s.selected.entries {
 		r.entries = append(r.entries, e.compile(d, r.links))
-		r.templated = r.templated || !r.entries[len(r.entries)-1].plain()
 	}
+	r.templated = slices.ContainsFunc(r.entries, func(e entry) bool { return e.templated })
 	if r.Kind != Map {
 		r.entries = nil
 		return

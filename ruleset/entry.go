@@ -21,6 +21,8 @@ type entry struct {
 	// link is the named link, and reach every link that the entry may pick.
 	link  int
 	reach []int
+	// templated is false if the entry sends an unchanged copy to the named link.
+	templated bool
 }
 
 // A selection is the value of SelectedOutLink.
@@ -57,6 +59,7 @@ func (e entry) compile(d *config.Decoder, l *links) entry {
 			e.name, e.linkTemplate = linkName{Value: name, Pos: t.Pos, Set: true}, config.At[*template.Template]{}
 		}
 	}
+	e.templated = e.linkTemplate.Set || e.edit.FieldName() != ""
 	e.link = l.collectible(d, "SelectedOutLink", e.name)
 	if e.link != NoLink {
 		e.reach = []int{e.link}
@@ -85,10 +88,7 @@ func (e *entry) couldName() func(link string) bool {
 	return names.MatchString
 }
 
-// plain reports whether the entry sends an unchanged copy to a fixed link.
-func (e *entry) plain() bool { return !e.linkTemplate.Set && e.edit.FieldName() == "" }
-
-func (e *entry) mayStall() bool {
+func (e entry) mayStall() bool {
 	return e.edit.MayStall() || e.linkSubstitution != nil && e.linkSubstitution.MayStall()
 }
 
@@ -108,15 +108,4 @@ func (e *entry) pickLink(s *template.Scope, l *links) (int, error) {
 		return NoLink, fmt.Errorf("LinkTemplate gives %.100q, which is no collectible", name)
 	}
 	return link, nil
-}
-
-// fill gives a request its link and its edit.
-func (e *entry) fill(request Request, s *template.Scope, l *links) (_ Request, err error) {
-	if request.Link, err = e.pickLink(s, l); err != nil {
-		return Request{}, err
-	}
-	if request.Message, err = e.edit.ApplyTo(request.Message, s); err != nil {
-		return Request{}, err
-	}
-	return request, nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"qflow/internal/config"
@@ -41,9 +42,6 @@ func (f *filter) declare(k *config.Keys) {
 
 func groupsOf(t config.Type[group]) config.Type[groups] {
 	return config.Convert(config.OneOrList(t), func(list []group) groups {
-		for _, g := range list {
-			slices.SortStableFunc(g, func(a, b condition) int { return cmp.Compare(a.cost(), b.cost()) })
-		}
 		// An empty group has no effect, like an empty list.
 		return slices.DeleteFunc(list, func(g group) bool { return len(g) == 0 })
 	})
@@ -78,31 +76,38 @@ var bodyGroupType = config.Convert(
 	}),
 	func(conditions *[]condition) group { return *conditions })
 
-// cost orders the conditions of a group, so that a quick miss spares the slow ones.
-func (c *condition) cost() int {
-	if c.pattern == nil {
-		return 2
-	}
-	if c.pattern.MayStall() {
-		return 3
-	}
-	if _, exact := c.pattern.Exact(); exact {
-		return 0
-	}
-	return 1
+func (f *filter) groups() groups {
+	return slices.Concat(f.properties, f.notProperties, f.body, f.notBody)
 }
 
-func (f *filter) mayStall() bool {
-	for _, g := range slices.Concat(f.properties, f.notProperties, f.body, f.notBody) {
-		if slices.ContainsFunc(g, func(c condition) bool { return c.pattern != nil && c.pattern.MayStall() }) {
-			return true
+func (c condition) mayStall() bool { return c.pattern != nil && c.pattern.MayStall() }
+
+// orderConditions makes a miss quick. Each group first tries the conditions that
+// the fewest rules share, since those tell the rules apart, and last any that may stall.
+func orderConditions(rules []*Rule) {
+	var all groups
+	for _, r := range rules {
+		all = append(all, r.filter.groups()...)
+	}
+	identity := func(c condition) [2]string {
+		if c.pattern == nil {
+			return [2]string{c.property}
 		}
+		return [2]string{c.property, c.pattern.String()}
 	}
-	return false
-}
-
-func (f *filter) takesAll() bool {
-	return len(f.properties)+len(f.notProperties)+len(f.body)+len(f.notBody) == 0
+	sharers := map[[2]string]int{}
+	for _, c := range slices.Concat(all...) {
+		sharers[identity(c)]++
+	}
+	rank := func(c condition) int {
+		if c.mayStall() {
+			return math.MaxInt
+		}
+		return sharers[identity(c)]
+	}
+	for _, g := range all {
+		slices.SortStableFunc(g, func(a, b condition) int { return cmp.Compare(rank(a), rank(b)) })
+	}
 }
 
 func (f *filter) match(m *xqueue.Message) (bool, error) {
@@ -155,6 +160,11 @@ func (c *condition) hit(m *xqueue.Message) (bool, error) {
 	if c.pattern != nil {
 		return c.pattern.Match(value)
 	}
+	return c.inInterval(value)
+}
+
+// inInterval is false for text that is no number, and fails for a number too long to read.
+func (c *condition) inInterval(value string) (bool, error) {
 	n, err := decimal.Parse(value)
 	if errors.Is(err, xqueue.ErrTooLarge) {
 		return false, err

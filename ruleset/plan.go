@@ -43,9 +43,10 @@ type Plan struct {
 // Plan prepares the sub-requests of a message, for a rule of the kind [Map]
 // that has no SplitLink. It refuses a split with no items, unless AllowEmpty,
 // and one with more than [MaxRequests] sub-requests.
-func (r *Rule) Plan(m xqueue.Message) (Plan, error) {
+func (r *Rule) Plan(m xqueue.Message) (p Plan, err error) {
 	if r.split == nil {
-		return r.plan(m, len(r.entries)), nil
+		p.start(r, &m, len(r.entries))
+		return p, nil
 	}
 	list, err := r.split.items(m)
 	if err != nil {
@@ -63,12 +64,12 @@ func (r *Rule) PlanFrom(m, answer xqueue.Message) (Plan, error) {
 	return r.planSplit(m, list)
 }
 
-func (r *Rule) plan(m xqueue.Message, requests int) Plan {
-	p := Plan{rule: r, copy: r.Copy(m), len: requests}
+func (p *Plan) start(r *Rule, m *xqueue.Message, requests int) {
+	p.rule, p.len = r, requests
+	p.copy.Properties, p.copy.Body = r.inherited(m.Properties), m.Body
 	if r.templated {
-		p.scope = &template.Scope{Message: m}
+		p.scope = &template.Scope{Message: *m}
 	}
-	return p
 }
 
 func (r *Rule) planSplit(m xqueue.Message, list items) (Plan, error) {
@@ -78,8 +79,8 @@ func (r *Rule) planSplit(m xqueue.Message, list items) (Plan, error) {
 	case list.len() > MaxRequests/len(r.entries):
 		return Plan{}, fmt.Errorf("cannot split the message: %w", errTooMany)
 	}
-	p := r.plan(m, list.len()*len(r.entries))
-	p.items = list
+	p := Plan{items: list}
+	p.start(r, &m, list.len()*len(r.entries))
 	return p, nil
 }
 
@@ -100,24 +101,33 @@ func (p *Plan) Size() int {
 
 // Request makes sub-request i, from 0 to below [Plan.Len]: for each item in
 // turn, one for each entry of SelectedOutLink.
-func (p *Plan) Request(i int) (Request, error) {
+func (p *Plan) Request(i int) (request Request, err error) {
 	if p.tree != nil {
 		return p.child(i), nil
 	}
-	entries, request := p.rule.entries, Request{Message: p.copy}
+	entries, item := p.rule.entries, []byte(nil)
+	body := p.copy.Body
 	if p.items != nil {
-		request.Item = p.items.at(i / len(entries))
-		request.Body = request.Item
-		i %= len(entries)
+		item, i = p.items.at(i/len(entries)), i%len(entries)
+		body = item
 	}
 	e := &entries[i]
-	if e.plain() {
-		request.Link = e.link
-		return request, nil
+	request.Properties, request.Body, request.Link, request.Item = p.copy.Properties, body, e.link, item
+	if e.templated {
+		err = p.fill(&request, e)
 	}
-	if p.items == nil {
-		return e.fill(request, p.scope, p.rule.links)
+	return request, err
+}
+
+// fill gives a request the link and the edit of its entry.
+func (p *Plan) fill(request *Request, e *entry) (err error) {
+	scope := p.scope
+	if p.items != nil {
+		scope = &template.Scope{Message: xqueue.Message{Properties: scope.Properties, Body: request.Item}, Request: p.scope}
 	}
-	item := template.Scope{Message: xqueue.Message{Properties: p.scope.Properties, Body: request.Item}, Request: p.scope}
-	return e.fill(request, &item, p.rule.links)
+	if request.Link, err = e.pickLink(scope, p.rule.links); err != nil {
+		return err
+	}
+	request.Message, err = e.edit.ApplyTo(request.Message, scope)
+	return err
 }

@@ -98,14 +98,18 @@ func (r *Rule) Writes(link int, field string) (config.Pos, bool) {
 // Copy is the message as a sub-request carries it: without its return code and
 // qflow's own properties. It allocates only if there are some.
 func (r *Rule) Copy(m xqueue.Message) xqueue.Message {
+	return xqueue.Message{Properties: r.inherited(m.Properties), Body: m.Body}
+}
+
+func (r *Rule) inherited(properties xqueue.Properties) xqueue.Properties {
 	dropped := func(name string) bool { return name == r.rcField || xqueue.IsReserved(name) }
-	for i := range m.Properties {
-		if dropped(m.Properties[i].Name) {
-			m.Properties = m.Properties.Without(dropped)
-			break
+	// This loop is inlined, unlike the search in Without.
+	for i := range properties {
+		if dropped(properties[i].Name) {
+			return properties.Without(dropped)
 		}
 	}
-	return m
+	return properties
 }
 
 // A Display says what is logged of a message.
