@@ -1,0 +1,118 @@
+package node
+
+import (
+	"fmt"
+	"strconv"
+
+	"qflow/aggregate"
+	"qflow/ruleset"
+	"qflow/xqueue"
+)
+
+// conclude routes a message that the core has finished with.
+func (g *gather) conclude() {
+	n := g.node
+	if g.abandoned {
+		n.core.budget.Give(g.held)
+		return
+	}
+	result := g.result()
+	n.core.budget.Give(g.held)
+	exit := DoneLink
+	if result.Outcome == xqueue.Failure {
+		exit = FailureLink
+	}
+	n.route(g.delivery, g.rule, exit, result)
+}
+
+func (g *gather) result() xqueue.Result {
+	verdict, message := g.verdict, g.original
+	rcField, replies := g.node.spec.RCField, g.replies()
+	if g.reduces() {
+		reduced, err := g.reduce(xqueue.Property{Name: rcField, Value: "0"}, replies)
+		switch {
+		case err == nil && verdict == nil:
+			reduced.Properties = reduced.Properties.Without(func(name string) bool { return name == xqueue.ErrorProperty })
+			return xqueue.Result{Message: reduced, Outcome: xqueue.Done}
+		case err == nil:
+			message = reduced
+		case verdict == nil:
+			verdict = localFault(err)
+		default:
+			verdict.cause = fmt.Errorf("%w; and what succeeded could not be reduced: %w", verdict.cause, err)
+		}
+	}
+	message.Properties = message.Properties.With(replies)
+	result := message.Failed(rcField, verdict.code, g.rule.blame(verdict.cause))
+	result.Status = verdict.status
+	return result
+}
+
+func (g *gather) replies() xqueue.Property {
+	text := strconv.AppendInt(make([]byte, 0, 24), int64(g.succeeded), 10)
+	text = strconv.AppendInt(append(text, '/'), int64(g.total), 10)
+	return xqueue.Property{Name: xqueue.RepliesProperty, Value: string(text)}
+}
+
+func (r *rule) blame(cause error) error { return fmt.Errorf("ruleset %s: %w", r.Name, cause) }
+
+// reduce gives the reduced message, with the last properties set on it.
+func (g *gather) reduce(last ...xqueue.Property) (xqueue.Message, error) {
+	message := g.original
+	if g.reduced != nil {
+		message = *g.reduced
+	}
+	if g.reduced != nil || g.rule.Reducer == nil {
+		message.Properties = message.Properties.With(last...)
+		return message, nil
+	}
+	fold, mode := g.startFold(), skipOpen
+	if g.rule.Reducer.Collects() {
+		mode = visitOpen
+	}
+	for f, s := range g.ledger.walk(mode) {
+		part := s.part
+		if !s.settled {
+			request, err := f.plan.Request(f.passed - 1)
+			if err != nil {
+				return message, err
+			}
+			part = new(aggregate.Part)
+			part.Describe(g.describe(request, aggregate.Unanswered, nil))
+		}
+		if part != nil {
+			if err := fold.Add(part); err != nil {
+				return message, err
+			}
+		}
+	}
+	return fold.Result(message, last...)
+}
+
+func (g *gather) startFold() *aggregate.Fold {
+	if g.fold == nil {
+		g.fold = g.rule.Reducer.NewFold()
+	}
+	return g.fold
+}
+
+// reduceLinkTask reduces, and makes the request that carries the result to the ReduceLink.
+func (g *gather) reduceLinkTask() (request []task, taken int, err error) {
+	reduced, err := g.reduce()
+	if err == nil {
+		err = g.node.core.budget.Take(reduced.Size())
+	}
+	if err != nil {
+		return nil, 0, err
+	}
+	message := g.rule.Copy(reduced)
+	// A custom reduce, too, must be able to tell a partial result from a whole one.
+	message.Properties = message.Properties.With(g.replies())
+	return g.singleTask(reducer, g.rule.ReduceLink, message), reduced.Size(), nil
+}
+
+// describe makes a sub-request's entry for collect.
+func (g *gather) describe(request ruleset.Request, status aggregate.Status, reply *xqueue.Message) aggregate.Entry {
+	entry := aggregate.Entry{Link: g.node.core.links[request.Link].Name, Status: status, Item: request.Item}
+	return entry
+}
