@@ -66,6 +66,9 @@ func (g *gather) reduce(last ...xqueue.Property) (xqueue.Message, error) {
 		message.Properties = message.Properties.With(last...)
 		return message, nil
 	}
+	if g.foldErr != nil {
+		return message, g.foldErr
+	}
 	fold, mode := g.startFold(), skipOpen
 	if g.rule.Reducer.Collects() {
 		mode = visitOpen
@@ -105,6 +108,7 @@ func (g *gather) reduceLinkTask() (request []task, taken int, err error) {
 	if err != nil {
 		return nil, 0, err
 	}
+	g.forwarded = reduced.Properties
 	message := g.rule.Copy(reduced)
 	// A custom reduce, too, must be able to tell a partial result from a whole one.
 	message.Properties = message.Properties.With(g.replies())

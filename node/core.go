@@ -185,7 +185,7 @@ func (c *core) review(g *gather) {
 func (g *gather) wake(c *core, _ *entry) {
 	switch {
 	case g.stage != mapping:
-		c.finish(g, c.timeoutFault(g))
+		c.fail(g, c.timeoutFault(g))
 	case g.succeeded >= g.needed():
 		c.finish(g, nil)
 	default:

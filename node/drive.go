@@ -189,8 +189,8 @@ func (n *Node) work(s *shift) bool {
 func (s *shift) foldAndMake() (err error) {
 	g := s.gather
 	for _, part := range s.parts {
-		if err := g.startFold().Add(part); err != nil {
-			return err
+		if g.foldErr = g.startFold().Add(part); g.foldErr != nil {
+			return g.foldErr
 		}
 	}
 	if len(s.parts) > 0 {

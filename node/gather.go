@@ -72,9 +72,13 @@ type gather struct {
 	cancels    *attempt
 	concluding bool
 	// round changes whenever all open tasks are dropped, so that a driver stops early.
-	round    atomic.Int32
-	fold     *aggregate.Fold // the driver's
-	foldSize int
+	round atomic.Int32
+
+	// These are the driver's.
+	fold      *aggregate.Fold
+	foldSize  int
+	foldErr   error
+	forwarded xqueue.Properties // those of the reduced message that went to the ReduceLink
 }
 
 // A fault is why a sub-request or a message failed.

@@ -85,9 +85,12 @@ const (
 // family, in which the leaf is number passed-1.
 func (l *ledger) walk(mode walkMode) iter.Seq2[*family, slot] {
 	return func(yield func(*family, slot) bool) {
-		for l.cursor != nil {
+		for {
 			f := l.cursor
 			if f.passed == f.size || mode == skipOpen && len(f.slots) == 0 {
+				if f.parent == nil {
+					return
+				}
 				l.cursor = f.parent
 				continue
 			}

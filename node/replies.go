@@ -20,7 +20,7 @@ type judgement struct {
 // Ended takes the reply to an attempt.
 func (a *attempt) Ended(reply xqueue.Result) {
 	n := a.task.gather.node
-	if len(reply.Body) < heavyBytes && !n.mayStall || n.spawn == nil {
+	if len(reply.Body) < heavyBytes || n.spawn == nil {
 		a.take(&reply, false)
 		return
 	}
@@ -96,7 +96,7 @@ func (g *gather) read(t *task, reply xqueue.Message) (judgement, error) {
 		return judgement{children: &family{plan: plan}, cost: plan.Size()}, err
 	case t.role == reducer:
 		set := reply.Properties.Without(xqueue.IsReserved)
-		return judgement{result: &xqueue.Message{Properties: t.Properties.With(set...), Body: reply.Body}, cost: reply.Size()}, nil
+		return judgement{result: &xqueue.Message{Properties: g.forwarded.With(set...), Body: reply.Body}, cost: reply.Size()}, nil
 	case branches && t.family.depth >= r.MaxDepth:
 		return judgement{}, fmt.Errorf("the reply asks for more tasks (%s) beyond MaxDepth %d", xqueue.MapProperty, r.MaxDepth)
 	case branches:

@@ -1,0 +1,133 @@
+package flow
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	"qflow/internal/config"
+	"qflow/node"
+)
+
+// An endpoint is a receiver or a persister of a flow file.
+type endpoint struct {
+	name, link config.At[string]
+	class      string
+	// settings is nil if only the nodes were read, or the class is unknown.
+	settings node.Settings
+}
+
+func (e *endpoint) traits() node.Traits {
+	if e.settings == nil {
+		return node.Traits{}
+	}
+	return e.settings.Traits()
+}
+
+// A side is the end of a flow at which an endpoint stands.
+type side string
+
+const (
+	receiver  side = "receiver"
+	persister side = "persister"
+)
+
+// newSettings is nil for a class of the other side.
+func (s side) newSettings(class node.Class) node.Settings {
+	switch {
+	case s == receiver && class.NewReceiver != nil:
+		return class.NewReceiver()
+	case s == persister && class.NewPersister != nil:
+		return class.NewPersister()
+	}
+	return nil
+}
+
+func (e *endpoint) declare(k *config.Keys, class node.Class) {
+	config.Key(k, "Name", &e.name, config.Located(config.Name), "Its name, for logs and metrics.").Required()
+	config.Key(k, "ClassName", new(string), config.Enum(class.Names...), "Its kind.").Required()
+	config.Key(k, "LinkName", &e.link, config.Located(config.Name), "The link that it feeds, or takes from.").Required()
+	e.settings.Declare(k)
+	k.Part()
+}
+
+func (l *loader) endpointType(s side) config.Type[*endpoint] {
+	return config.Type[*endpoint]{
+		Decode: func(d *config.Decoder, v config.Value) (*endpoint, bool) { return l.decodeEndpoint(d, v, s) },
+		Schema: func() *config.Schema {
+			schema := new(config.Schema)
+			for _, class := range l.options.Classes {
+				if e := (&endpoint{settings: s.newSettings(class)}); e.settings != nil {
+					choice := config.ObjectSchema(func(k *config.Keys) { e.declare(k, class) })
+					choice.Title = class.Names[0]
+					schema.AnyOf = append(schema.AnyOf, choice)
+				}
+			}
+			return schema
+		},
+	}
+}
+
+func (l *loader) decodeEndpoint(d *config.Decoder, v config.Value, s side) (*endpoint, bool) {
+	if v.Kind() != config.ObjectKind {
+		d.Invalid(v, "want a %s as an object in { }, not %s", s, v.Kind())
+		return nil, false
+	}
+	located := func(key string) config.At[string] {
+		member := v.Member(key)
+		return config.At[string]{Value: member.Text(), Pos: member.Pos(), Set: member.Kind() != config.Absent}
+	}
+	e, className := &endpoint{name: located("Name"), link: located("LinkName")}, located("ClassName")
+	if l.reading == nodesOnly {
+		return e, true
+	}
+	var known []string
+	for _, class := range l.options.Classes {
+		if e.settings = s.newSettings(class); e.settings == nil {
+			continue
+		}
+		if slices.ContainsFunc(class.Names, func(name string) bool { return strings.EqualFold(name, className.Value) }) {
+			e.class = class.Names[0]
+			return e, decodeExpanded(d, v, "the "+e.class, func(k *config.Keys) { e.declare(k, class) })
+		}
+		known = append(known, class.Names[0])
+	}
+	e.settings = nil
+	if className.Set {
+		shortName := className.Value[strings.LastIndexByte(className.Value, '.')+1:]
+		d.Errorf(className.Pos, "ClassName: qflow has no %s class %q; %s", s, className.Value, config.Suggest(shortName, known))
+	} else {
+		d.Errorf(v.Pos(), "a %s lacks ClassName: add it; %s", s, config.Suggest("", known))
+	}
+	return e, true
+}
+
+// decodeExpanded decodes an object in whose values environment variables are expanded.
+func decodeExpanded(d *config.Decoder, v config.Value, what string, declare func(*config.Keys)) bool {
+	d.Expand = expandVariables
+	defer func() { d.Expand = nil }()
+	return d.Object(v, what, declare)
+}
+
+var variable = regexp.MustCompile(`\$\$\{|\$\{([A-Za-z_]\w*)(:-[^}]*)?\}`)
+
+// expandVariables replaces ${NAME} and ${NAME:-default}. $${ is a plain ${.
+func expandVariables(text string) (expanded string, err error) {
+	expanded = variable.ReplaceAllStringFunc(text, func(reference string) string {
+		parts := variable.FindStringSubmatch(reference)
+		name, fallback := parts[1], parts[2]
+		value, set := os.LookupEnv(name)
+		switch {
+		case name == "":
+			return "${"
+		case value == "" && fallback != "":
+			return strings.TrimPrefix(fallback, ":-")
+		case !set:
+			err = fmt.Errorf("the variable %s is not set: set it, or give a default as in ${%s:-text}", name, name)
+		}
+		return value
+	})
+	return expanded, err
+}

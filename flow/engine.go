@@ -1,0 +1,218 @@
+package flow
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"qflow/internal/config"
+	"qflow/node"
+	"qflow/xqueue"
+)
+
+// RunOptions say how a flow runs. The zero value suits a program that embeds one.
+type RunOptions struct {
+	// Log is slog.Default() if it is nil.
+	Log *slog.Logger
+	// Budget bounds the bytes held, and may be shared between engines. If it is
+	// nil, the engine has its own, of 512 MiB.
+	Budget *xqueue.Budget
+	// NoReceivers leaves the receivers closed, so that all messages come from
+	// this program. Failures then quote what a database said.
+	NoReceivers bool
+}
+
+// An Engine is a running flow. It is safe for concurrent use.
+type Engine struct {
+	flow       *Flow
+	options    RunOptions
+	clock      *realClock
+	graph      *graph
+	receivers  []node.Receiver
+	persisters []node.Persister
+	envs       []*node.Env
+	traffic    traffic
+	waits      waits
+
+	heartbeats sync.WaitGroup
+	stopped    chan struct{}
+	stopOnce   sync.Once
+}
+
+// Start opens the flow's persisters, then its receivers, and returns once it
+// takes messages. The context bounds only that, which includes the wait for a
+// NATS server. A link that sub-requests go to must have a consumer.
+func (f *Flow) Start(ctx context.Context, o RunOptions) (*Engine, error) {
+	if err := f.checkRunnable(); err != nil {
+		return nil, err
+	}
+	o.Log = cmp.Or(o.Log, slog.Default())
+	o.Budget = cmp.Or(o.Budget, xqueue.NewBudget(xqueue.DefaultMaxBytes))
+	e := &Engine{flow: f, options: o, clock: &realClock{start: time.Now()}, stopped: make(chan struct{})}
+	e.traffic.idle = make(chan struct{}, 1)
+	e.waits.budget = o.Budget
+	if err := e.open(ctx); err != nil {
+		now, cancel := context.WithCancel(ctx)
+		cancel()
+		return nil, errors.Join(err, e.Stop(now))
+	}
+	for i, spec := range f.nodes {
+		if spec.Heartbeat > 0 {
+			e.heartbeats.Go(func() { e.beat(e.graph.nodes[i], spec.Heartbeat) })
+		}
+	}
+	return e, nil
+}
+
+// checkRunnable finds the links that lead nowhere, or that were attached in vain.
+func (f *Flow) checkRunnable() error {
+	var d config.Decoder
+	consumers, attachable := f.consumers(nil), map[string]bool{}
+	for _, spec := range f.nodes {
+		for i, out := range spec.OutLinks {
+			name := out.Name.Value
+			c, taken := consumers[name]
+			if _, attached := f.attached[name]; i >= node.FirstCollectible && !taken && !attached {
+				d.Errorf(out.Name.Pos, "link %q has no consumer: add a persister or a node whose LinkName is %q", name, name)
+			}
+			if c.node == nil {
+				attachable[name] = true
+			}
+		}
+	}
+	for name := range f.attached {
+		if !attachable[name] && consumers[name].persister == nil {
+			d.Errorf(config.Pos{}, "cannot attach to %q, which is no link that leaves the flow; %s", name, config.Suggest(name, sortedKeys(attachable)))
+		}
+	}
+	return d.Err()
+}
+
+func (e *Engine) open(ctx context.Context) error {
+	f, outside := e.flow, map[string]xqueue.Consumer{}
+	add := func(link string, p node.Persister, immediate bool) {
+		e.persisters = append(e.persisters, p)
+		outside[link] = p
+		if !immediate {
+			outside[link] = &watched{p, &e.waits}
+		}
+	}
+	for link, a := range f.attached {
+		add(link, a.open(), a.inline)
+	}
+	for _, p := range f.persisters {
+		if outside[p.link.Value] != nil {
+			continue
+		}
+		opened, err := p.settings.(node.PersisterSettings).Open(ctx, e.newEnv(p))
+		if err != nil {
+			return fmt.Errorf("persister %s: %w", p.name.Value, err)
+		}
+		add(p.link.Value, opened, p.traits().Immediate)
+	}
+	e.graph = f.wire(
+		node.Options{Clock: e.clock, Budget: e.options.Budget, Log: e.options.Log, Spawn: func(work func()) { go work() }},
+		func(link string, _ bool) xqueue.Consumer { return outside[link] })
+	if e.options.NoReceivers {
+		return nil
+	}
+	for _, r := range f.receivers {
+		opened, err := r.settings.(node.ReceiverSettings).Open(ctx, e.newEnv(r), e.intake(e.graph.entries[r.link.Value]))
+		if err != nil {
+			return fmt.Errorf("receiver %s: %w", r.name.Value, err)
+		}
+		e.receivers = append(e.receivers, opened)
+	}
+	return nil
+}
+
+func (e *Engine) newEnv(of *endpoint) *node.Env {
+	env := &node.Env{
+		Flow: e.flow.name, Name: of.name.Value, LinkName: of.link.Value, Dir: e.flow.dir, NATS: e.flow.nats,
+		Local: e.options.NoReceivers, Log: e.options.Log.With("endpoint", of.name.Value), Budget: e.options.Budget,
+	}
+	e.envs = append(e.envs, env)
+	return env
+}
+
+func (e *Engine) beat(n *node.Node, interval time.Duration) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			n.LogCounters()
+		case <-e.stopped:
+			return
+		}
+	}
+}
+
+// Send puts a message on the first node's input, and returns it as it ended.
+// A failure is a result like any other: see its Outcome. The error is that of
+// the context, which also cancels the message.
+func (e *Engine) Send(ctx context.Context, m Message) (Result, error) { return e.SendTo(ctx, "", m) }
+
+// SendTo is [Engine.Send] to the node or persister that takes from a link.
+func (e *Engine) SendTo(ctx context.Context, link string, m Message) (Result, error) {
+	entry, err := e.graph.entry(link)
+	if err != nil {
+		return Result{}, err
+	}
+	if err := ctx.Err(); err != nil {
+		return Result{}, err
+	}
+	c := newCall(m)
+	e.send(entry, c)
+	return c.wait(ctx)
+}
+
+// lastWords is how long the failures of a stop have to reach a persister.
+const lastWords = 2 * time.Second
+
+// Stop takes no more messages, and lets those in progress finish until the
+// context ends. Then it fails the rest, and closes the endpoints.
+func (e *Engine) Stop(ctx context.Context) (err error) {
+	e.stopOnce.Do(func() { err = e.stop(ctx) })
+	return err
+}
+
+func (e *Engine) stop(ctx context.Context) error {
+	errs := make([]error, len(e.receivers))
+	var stopping sync.WaitGroup
+	for i, r := range e.receivers {
+		stopping.Go(func() {
+			if err := r.Stop(ctx); ctx.Err() == nil {
+				errs[i] = err
+			}
+		})
+	}
+	stopping.Wait()
+
+	if !e.traffic.drain(ctx) && e.graph != nil {
+		for _, n := range e.graph.nodes {
+			n.Stop(xqueue.ErrStopping)
+		}
+		briefly, cancel := context.WithTimeout(context.Background(), lastWords)
+		defer cancel()
+		if !e.traffic.drain(briefly) {
+			e.waits.stop()
+			e.traffic.drain(context.Background())
+		}
+	}
+
+	close(e.stopped)
+	e.heartbeats.Wait()
+	e.clock.stop()
+	for _, r := range e.receivers {
+		errs = append(errs, r.Close())
+	}
+	for _, p := range e.persisters {
+		errs = append(errs, p.Close())
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,178 @@
+package flow
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"qflow/node"
+	"qflow/xqueue"
+)
+
+// traffic counts the messages in an engine, so that a stop can wait for them.
+type traffic struct {
+	count  atomic.Int64
+	closed atomic.Bool
+	idle   chan struct{}
+}
+
+// arrive counts a message, and reports whether the engine still takes any.
+func (t *traffic) arrive() bool {
+	t.count.Add(1)
+	return !t.closed.Load()
+}
+
+func (t *traffic) leave() {
+	if t.count.Add(-1) == 0 && t.closed.Load() {
+		select {
+		case t.idle <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// drain closes the door, and reports whether all had left before the context ended.
+func (t *traffic) drain(ctx context.Context) bool {
+	t.closed.Store(true)
+	for t.count.Load() > 0 {
+		select {
+		case <-t.idle:
+		case <-ctx.Done():
+			return false
+		}
+	}
+	return true
+}
+
+// A visit stands between a message's source and the flow. It sees the message
+// leave, whether it ends or is cancelled.
+type visit struct {
+	traffic *traffic
+	source  xqueue.Source
+	inner   xqueue.Delivery
+	left    atomic.Bool
+}
+
+// begin sends the message in, or refuses it if the engine is stopping.
+func (v *visit) begin(link *xqueue.Link, send func(*xqueue.Link, *xqueue.Delivery)) {
+	v.inner.Source = v
+	if v.traffic.arrive() {
+		send(link, &v.inner)
+		return
+	}
+	v.inner.Via = link
+	v.inner.End(v.inner.Failed(link.RCField, xqueue.LocalCode, xqueue.ErrStopping))
+}
+
+func (v *visit) Ended(r xqueue.Result) {
+	if !v.left.Swap(true) {
+		v.source.Ended(r)
+		v.traffic.leave()
+	}
+}
+
+func (v *visit) Identity() (string, int) { return v.source.Identity() }
+
+func (v *visit) Release(uint64) {
+	if !v.left.Swap(true) {
+		v.inner.Cancel()
+		v.traffic.leave()
+	}
+}
+
+// An intake is where one receiver's messages enter.
+type intake struct {
+	traffic *traffic
+	link    *xqueue.Link
+	room    int
+}
+
+func (e *Engine) intake(link *xqueue.Link) *intake {
+	const roomWithoutNode = 1024
+	in := &intake{&e.traffic, link, roomWithoutNode}
+	if spec := e.flow.consumers(nil)[link.Name].node; spec != nil {
+		in.room = spec.Capacity
+	}
+	return in
+}
+
+func (in *intake) Room() int { return in.room }
+
+func (in *intake) Put(d *xqueue.Delivery) { in.admit(d, enter) }
+
+func (in *intake) Reject(d *xqueue.Delivery, cause error) {
+	in.admit(d, func(link *xqueue.Link, d *xqueue.Delivery) {
+		d.Via = link
+		if n, ok := link.Consumer.(*node.Node); ok {
+			n.Reject(d, cause)
+		} else {
+			d.End(d.Failed(link.RCField, xqueue.LocalCode, cause))
+		}
+	})
+}
+
+func (in *intake) admit(d *xqueue.Delivery, send func(*xqueue.Link, *xqueue.Delivery)) {
+	v := &visit{traffic: in.traffic, source: d.Source}
+	v.inner.Message, d.Via = d.Message, in.link
+	v.begin(in.link, send)
+	if !d.Hold(v, 0) {
+		v.Release(0)
+	}
+}
+
+// A call is a message from this program, and the wait for its result.
+type call struct {
+	visit  visit
+	result Result
+
+	mu    sync.Mutex
+	ended bool
+	done  chan struct{} // made only if the result does not come at once
+}
+
+func newCall(m Message) *call {
+	c := new(call)
+	c.visit.source, c.visit.inner.Message = c, m
+	return c
+}
+
+func (e *Engine) send(link *xqueue.Link, c *call) {
+	c.visit.traffic = &e.traffic
+	c.visit.begin(link, enter)
+}
+
+func (c *call) Identity() (string, int) { return "", 1 }
+
+func (c *call) Ended(r xqueue.Result) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.result, c.ended = r, true
+	if c.done != nil {
+		close(c.done)
+	}
+}
+
+// pending is closed when the result comes. It is nil if the result is there.
+func (c *call) pending() <-chan struct{} {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.ended {
+		return nil
+	}
+	if c.done == nil {
+		c.done = make(chan struct{})
+	}
+	return c.done
+}
+
+func (c *call) wait(ctx context.Context) (Result, error) {
+	if done := c.pending(); done != nil {
+		select {
+		case <-done:
+		case <-ctx.Done():
+			c.visit.Release(0)
+			return Result{}, ctx.Err()
+		}
+	}
+	return c.result, nil
+}

@@ -1,0 +1,201 @@
+// Package scenario reads scenario files, and compares what happened in a
+// replay with what a case expects.
+package scenario
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"qflow/internal/config"
+	"qflow/internal/jsonpath"
+	"qflow/internal/msgfile"
+	"qflow/internal/text"
+	"qflow/xqueue"
+)
+
+// ErrNeverEnds is the fault of a case that waits for a reply without any time limit.
+var ErrNeverEnds = errors.New("the message never ends: a sub-request has no reply, and its ruleset no TimeToLive")
+
+// A Case is a message, the replies that its sub-requests get, and what should come of it.
+type Case struct {
+	Name string
+	// Flow is a path, a flow, a node, or absent. OwnFlow says that it is not the file's.
+	Flow    config.Value
+	OwnFlow bool
+	Message msgfile.Message
+	// Replies are by link. A nil reply is silence.
+	Replies map[string][]*Reply
+	Expect  *Expect
+
+	// A case is at pos, or if it is a bare message, on a line of a file.
+	pos  config.Pos
+	file string
+	line int
+}
+
+// A Reply comes some time after its sub-request was sent.
+type Reply struct {
+	xqueue.Message
+	After time.Duration
+}
+
+func (c *Case) place() string {
+	if c.file != "" {
+		return fmt.Sprintf("%s:%d", c.file, c.line)
+	}
+	return c.pos.String()
+}
+
+// Title is the case's name, or else its place.
+func (c *Case) Title() string {
+	if c.Name != "" {
+		return c.Name
+	}
+	return c.place()
+}
+
+// Fault puts the case's place before an error.
+func (c *Case) Fault(err error) error { return fmt.Errorf("%s: %w", c.place(), err) }
+
+// CheckLinks refuses replies for a link that no sub-request can go to.
+func (c *Case) CheckLinks(known []string) error {
+	for link := range c.Replies {
+		if !slices.Contains(known, link) {
+			known = slices.Compact(slices.Sorted(slices.Values(known)))
+			return c.Fault(fmt.Errorf("Replies: %q is no link that leaves the flow; %s", link, config.Suggest(link, known))) //nolint:staticcheck // it begins with a key's name
+		}
+	}
+	return nil
+}
+
+var replyType = config.Either(config.NullKind,
+	config.Convert(config.Raw, func(config.Value) *Reply { return nil }),
+	config.Object("a reply", func(r *Reply, k *config.Keys) {
+		config.Key(k, "After", &r.After, config.DurationOrZero, "How long after its sub-request it comes.")
+		msgfile.DeclareContent(k, &r.Message)
+	}))
+
+var caseType = config.Object("a case", func(c *Case, k *config.Keys) {
+	var replies []config.Entry[[]*Reply]
+	var message *msgfile.Message
+	config.Key(k, "Name", &c.Name, config.String, "What the case shows.")
+	config.Key(k, "Description", new(string), config.String, "A note for readers.")
+	config.Key(k, "Flow", &c.Flow, config.Raw, "A flow for this case alone.")
+	config.Key(k, "Message", &message, config.Object("a message", (*msgfile.Message).Declare), "What is sent in.")
+	config.Key(k, "Replies", &replies, config.Map(config.OneOrList(replyType)), "For each link, the replies to its sub-requests in turn.")
+	config.Key(k, "Expect", &c.Expect, expectType, "What should come of it.")
+	k.Check(func(_ *config.Decoder, pos config.Pos) {
+		c.pos, c.OwnFlow = pos, c.Flow.Kind() != config.Absent
+		if message != nil {
+			c.Message = *message
+		}
+		c.Replies = make(map[string][]*Reply, len(replies))
+		for _, link := range replies {
+			c.Replies[link.Name] = link.Value
+		}
+	})
+})
+
+// IsLines reports whether a file has a message or a case on each line, by its name.
+func IsLines(path string) bool {
+	return slices.Contains([]string{".jsonl", ".ndjson"}, strings.ToLower(filepath.Ext(path)))
+}
+
+// Read gives the cases of a file. A bad line of JSON Lines is an error, and the rest go on.
+func Read(path string) iter.Seq2[*Case, error] {
+	if IsLines(path) {
+		return readLines(path)
+	}
+	return func(yield func(*Case, error) bool) {
+		cases, err := readDocument(path)
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		for _, c := range cases {
+			if !yield(c, nil) {
+				return
+			}
+		}
+	}
+}
+
+func readDocument(path string) (cases []*Case, err error) {
+	var d config.Decoder
+	file, err := d.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	if file.Kind() == config.Absent {
+		return nil, d.Err()
+	}
+	if file.Member("Cases").Kind() == config.Absent && file.Member("Message").Kind() != config.Absent {
+		c, _ := caseType.Decode(&d, file) // one case, as the console copies it
+		return []*Case{c}, d.Err()
+	}
+	var flow config.Value
+	d.Object(file, "a scenario", func(k *config.Keys) {
+		config.Key(k, "Flow", &flow, config.Raw, "A path from this file, or the flow or node itself.")
+		config.Key(k, "Cases", &cases, config.List(caseType), "It lists the cases.").Required()
+		config.Key(k, "Description", new(string), config.String, "A note for readers.")
+	})
+	for _, c := range cases {
+		if !c.OwnFlow {
+			c.Flow = flow
+		}
+	}
+	return cases, d.Err()
+}
+
+func readLines(path string) iter.Seq2[*Case, error] {
+	return func(yield func(*Case, error) bool) {
+		file, err := os.Open(path)
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		defer file.Close()
+		for line := range msgfile.Lines(file) {
+			if !yield(parseLine(path, line)) {
+				return
+			}
+		}
+	}
+}
+
+func parseLine(path string, line msgfile.Line) (*Case, error) {
+	c, err := &Case{file: path, line: line.Number}, line.Err
+	if err == nil {
+		c.Message, err = msgfile.ParseLine(line.Text)
+	}
+	if err == nil {
+		return c, nil
+	}
+	if line.Err != nil || !isCase(text.View(line.Text)) {
+		return nil, c.Fault(err)
+	}
+	var d config.Decoder
+	if value := d.Parse(path, line.Number, slices.Clone(line.Text)); value.Kind() != config.Absent {
+		c, _ = caseType.Decode(&d, value)
+	}
+	return c, d.Err()
+}
+
+// isCase tells a case from a bare message.
+func isCase(line string) bool {
+	if jsonpath.Validate(line) != nil {
+		return false
+	}
+	for name := range jsonpath.Members(strings.TrimSpace(line)) {
+		if slices.Contains([]string{"name", "flow", "message", "replies", "expect"}, strings.ToLower(jsonpath.Text(name))) {
+			return true
+		}
+	}
+	return false
+}
