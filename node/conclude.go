@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"qflow/aggregate"
+	"qflow/internal/text"
 	"qflow/ruleset"
 	"qflow/xqueue"
 )
@@ -49,9 +50,9 @@ func (g *gather) result() xqueue.Result {
 }
 
 func (g *gather) replies() xqueue.Property {
-	text := strconv.AppendInt(make([]byte, 0, 24), int64(g.succeeded), 10)
-	text = strconv.AppendInt(append(text, '/'), int64(g.total), 10)
-	return xqueue.Property{Name: xqueue.RepliesProperty, Value: string(text)}
+	ratio := strconv.AppendInt(make([]byte, 0, 24), int64(g.succeeded), 10)
+	ratio = strconv.AppendInt(append(ratio, '/'), int64(g.total), 10)
+	return xqueue.Property{Name: xqueue.RepliesProperty, Value: string(ratio)}
 }
 
 func (r *rule) blame(cause error) error { return fmt.Errorf("ruleset %s: %w", r.Name, cause) }
@@ -117,6 +118,13 @@ func (g *gather) reduceLinkTask() (request []task, taken int, err error) {
 
 // describe makes a sub-request's entry for collect.
 func (g *gather) describe(request ruleset.Request, status aggregate.Status, reply *xqueue.Message) aggregate.Entry {
-	entry := aggregate.Entry{Link: g.node.core.links[request.Link].Name, Status: status, Item: request.Item}
+	entry := aggregate.Entry{Link: g.node.core.links[request.Link].Name, Status: status}
+	if request.Item != nil {
+		entry.Item = aggregate.Some(text.View(request.Item))
+	}
+	if reply != nil {
+		entry.ReturnCode.Text, entry.ReturnCode.Set = reply.Properties.Lookup(g.node.spec.RCField)
+		entry.Body = aggregate.Some(text.View(reply.Body))
+	}
 	return entry
 }

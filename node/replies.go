@@ -50,11 +50,11 @@ func (a *attempt) take(reply *xqueue.Result, aside bool) {
 // judge reads all that the ruleset needs of a reply.
 func (g *gather) judge(t *task, reply *xqueue.Result) judgement {
 	if why := g.refuse(reply); why != nil {
-		return g.failure(t, why, reply)
+		return g.failure(t, why, &reply.Message)
 	}
 	j, err := g.read(t, reply.Message)
 	if err != nil {
-		return g.failure(t, localFault(err), reply)
+		return g.failure(t, localFault(err), &reply.Message)
 	}
 	return j
 }
@@ -117,20 +117,17 @@ func (g *gather) read(t *task, reply xqueue.Message) (judgement, error) {
 }
 
 // failure is the judgement of a failed attempt, which may have had no reply.
-func (g *gather) failure(t *task, why *fault, reply *xqueue.Result) judgement {
+func (g *gather) failure(t *task, why *fault, reply *xqueue.Message) judgement {
 	why.cause = fmt.Errorf("link %s: %w", g.node.core.links[t.Link].Name, why.cause)
 	j := judgement{fault: why}
 	if t.role != leaf || g.rule.Reducer == nil {
 		return j
 	}
 	if g.rule.Reducer.Collects() {
-		var said xqueue.Message
-		if reply != nil {
-			said = reply.Message
-		}
-		said.Properties = xqueue.Props(g.node.spec.RCField, why.code)
+		entry := g.describe(t.Request, aggregate.Failed, reply)
+		entry.ReturnCode = aggregate.Some(why.code)
 		j.part = new(aggregate.Part)
-		j.part.Describe(g.describe(t.Request, aggregate.Failed, &said))
+		j.part.Describe(entry)
 	}
 	j.cost = slot{part: j.part}.cost()
 	return j

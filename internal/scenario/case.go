@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"iter"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -102,14 +101,9 @@ var caseType = config.Object("a case", func(c *Case, k *config.Keys) {
 	})
 })
 
-// IsLines reports whether a file has a message or a case on each line, by its name.
-func IsLines(path string) bool {
-	return slices.Contains([]string{".jsonl", ".ndjson"}, strings.ToLower(filepath.Ext(path)))
-}
-
 // Read gives the cases of a file. A bad line of JSON Lines is an error, and the rest go on.
 func Read(path string) iter.Seq2[*Case, error] {
-	if IsLines(path) {
+	if isLines(path) {
 		return readLines(path)
 	}
 	return func(yield func(*Case, error) bool) {

@@ -1,0 +1,105 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"qflow/flow"
+	"qflow/internal/msgfile"
+	"qflow/internal/scenario"
+)
+
+func replayCommand() *cobra.Command {
+	var options flow.ReplayOptions
+	var logging logFlags
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "replay PATH...",
+		Short: "Run scenario files, or all under a folder, in virtual time",
+		Example: `  qflow replay testdata
+  qflow replay --flow flow.json --json messages.jsonl`,
+		Args: arguments(cobra.MinimumNArgs(1)),
+		RunE: func(cmd *cobra.Command, paths []string) (err error) {
+			if options.Log, err = logging.logger(cmd.ErrOrStderr()); err != nil {
+				return err
+			}
+			files, err := scenario.Find(paths, options.Flow != "")
+			if err != nil {
+				return err
+			}
+			report := &replayReport{out: bufio.NewWriter(cmd.OutOrStdout()), errOut: cmd.ErrOrStderr(), asJSON: asJSON}
+			for _, file := range files {
+				report.replay(cmd.Context(), file, options)
+			}
+			return cmp.Or(cmd.Context().Err(), report.close())
+		},
+	}
+	cmd.Flags().StringVar(&options.Flow, "flow", "", "replay against this flow `file`, whatever the scenarios name")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print a result line for each case, with its time and its sub-requests")
+	logging.declare(cmd.Flags())
+	return cmd
+}
+
+type replayReport struct {
+	out    *bufio.Writer
+	errOut io.Writer
+	asJSON bool
+
+	passed, failed, unreadable int
+}
+
+func (r *replayReport) replay(ctx context.Context, file string, options flow.ReplayOptions) {
+	for c, err := range flow.Replay(file, options) {
+		switch {
+		case ctx.Err() != nil:
+			return
+		case err != nil:
+			r.unreadable++
+			r.out.Flush()
+			fmt.Fprintln(r.errOut, err)
+		case r.asJSON:
+			r.out.Write(c.AppendJSON(r.out.AvailableBuffer()))
+			r.judge(r.errOut, file, c)
+		case !c.Checked():
+			r.out.Write(msgfile.AppendResult(r.out.AvailableBuffer(), c.Result()))
+		default:
+			r.judge(r.out, file, c)
+		}
+	}
+}
+
+func (r *replayReport) judge(w io.Writer, file string, c flow.Replayed) {
+	differences := c.Differences()
+	if len(differences) == 0 {
+		if r.passed++; !r.asJSON {
+			fmt.Fprintf(w, "ok    %s: %s\n", file, c.Name())
+		}
+		return
+	}
+	r.failed++
+	const indent = "\n      "
+	text := strings.Join(differences, "\n") + "\ntimeline:\n" + strings.Join(c.Timeline(), "\n")
+	fmt.Fprintf(w, "FAIL  %s: %s%s%s\n", file, c.Name(), indent, strings.ReplaceAll(text, "\n", indent))
+}
+
+func (r *replayReport) close() error {
+	if !r.asJSON && r.passed+r.failed > 0 {
+		fmt.Fprintf(r.out, "%d passed, %d failed\n", r.passed, r.failed)
+	}
+	switch err := r.out.Flush(); {
+	case err != nil:
+		return err
+	case r.unreadable > 0:
+		return errors.New("not every case could be replayed")
+	case r.failed > 0:
+		return errFailed
+	}
+	return nil
+}
