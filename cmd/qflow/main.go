@@ -14,8 +14,11 @@ import (
 
 	"qflow/flow"
 	"qflow/node/execio"
+	"qflow/node/formatter"
 	"qflow/node/httpio"
+	"qflow/node/logio"
 	"qflow/node/natsio"
+	"qflow/node/sqlio"
 )
 
 // errFailed makes the exit status 1: a case, a message or a job failed. On its
@@ -84,6 +87,9 @@ func flowOptions(hub *natsio.Hub) flow.Options {
 		hub.Classes(),
 		httpio.Classes(),
 		execio.Classes(),
+		sqlio.Classes(),
+		logio.Classes(),
+		formatter.Classes(),
 	)}
 }
 
