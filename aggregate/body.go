@@ -5,6 +5,7 @@ import (
 
 	"qflow/internal/config"
 	"qflow/internal/jsonpath"
+	"qflow/internal/xmlpath"
 )
 
 var bodyOperations = []string{"first", "last", "append", "merge", "union", "collect"}
@@ -13,7 +14,7 @@ var bodyOperations = []string{"first", "last", "append", "merge", "union", "coll
 type bodySpec struct {
 	operation, delimiter config.At[string]
 	jsonPath, target     config.At[*jsonpath.Path]
-	xPath                config.At[string]
+	xPath                config.At[*xmlpath.Path]
 	dataType, fieldName  config.At[string]
 	sortBy, order        config.At[string]
 	limit                config.At[int]
@@ -31,7 +32,7 @@ func (s *bodySpec) declare(k *config.Keys) {
 	optional(k, "Delimiter", &s.delimiter, config.String, "What append puts between the bodies.")
 	s.key.paths = options{
 		optional(k, "JSONPath", &s.jsonPath, jsonpath.Type, "What to merge of each JSON reply, such as Record, a.b[0], or $ for all of it."),
-		optional(k, "XPath", &s.xPath, config.Name, "The elements to merge of each XML reply, such as //Record."),
+		optional(k, "XPath", &s.xPath, xmlpath.Type, "The elements to merge of each XML reply, such as //Record."),
 	}
 	s.key.shapes = options{
 		optional(k, "DataType", &s.dataType, config.Enum("list"), "With list, the result is a bare array of the selections."),
@@ -81,9 +82,7 @@ func (s *bodySpec) compileMerge(d *config.Decoder, o Options, rules *recordRules
 	case s.jsonPath.Set:
 		r.body, r.mergeFormat = s.compileJSON(d, o, rules), jsonFormat
 	case s.xPath.Set:
-		s.key.shapes.refuse(d, "is only for JSONPath, not XPath: remove it")
-		r.mergeFormat = xmlFormat
-		d.Errorf(s.xPath.Pos, "XPath: merging XML is not supported")
+		r.body, r.mergeFormat = s.compileXML(d, o, rules), xmlFormat
 	case len(s.key.paths.given()) == 0:
 		d.Errorf(s.operation.Pos, `%s needs a JSONPath or an XPath: add one, such as "JSONPath": "$" for whole JSON bodies`, s.operation.Value)
 	}

@@ -15,7 +15,7 @@ import (
 )
 
 // choose returns the records of the result, in its order.
-func (s *recordSet) choose(byNumber bool) []place {
+func (s *recordSet) choose() []place {
 	most := min(s.count, cmp.Or(s.rules.limit, s.count))
 	kept := make([]place, 0, most)
 	var keys keyTable
@@ -24,7 +24,7 @@ func (s *recordSet) choose(byNumber bool) []place {
 	}
 	candidates := s.places()
 	if s.rules.sortField >= 0 {
-		candidates = s.sorted(byNumber)
+		candidates = s.sorted(s.allNumbers())
 	}
 	for p := range candidates {
 		if keys == nil || keys.claim(s, kept, p) {
@@ -73,9 +73,6 @@ func (s *recordSet) places() iter.Seq[place] {
 
 // allNumbers reports whether every sort value reads as a number.
 func (s *recordSet) allNumbers() bool {
-	if s.rules.sortField < 0 {
-		return false
-	}
 	for p := range s.places() {
 		if b, r := s.at(p); r.hasSortValue {
 			if _, err := decimal.Parse(b.sortValue(r)); err != nil {

@@ -184,7 +184,8 @@ func (f *jsonFold) add(p *Part) error {
 	case f.names != nil:
 		return f.addMembers(selection, held)
 	case m.rules != nil:
-		return f.records.add(p.detail.(*batch))
+		f.records.add(p.detail.(*batch))
+		return nil
 	case selection[0] == '[':
 		selection = children(selection)
 	}

@@ -7,13 +7,14 @@ import (
 	"qflow/internal/config"
 	"qflow/internal/pattern"
 	"qflow/internal/template"
+	"qflow/internal/xmlpath"
 )
 
 // A keySpec says what the key of a union is. It may stand on the ruleset or in BodyAggregation.
 type keySpec struct {
 	template     config.At[*template.Template]
 	substitution config.At[*pattern.Substitution]
-	expressions  config.At[[]config.Entry[config.At[string]]]
+	expressions  config.At[[]namedField]
 
 	templateKey, substitutionKey option
 }
@@ -23,7 +24,7 @@ func (s *keySpec) declare(k *config.Keys) {
 		"The key of a record in a union, made of its fields, such as ##host##/##id##; by default the whole record.")
 	s.substitutionKey = optional(k, "KeySubstitution", &s.substitution, pattern.SubstitutionType,
 		"A substitution that rewrites each key of a union, such as s/\\.0$//.")
-	optional(k, "XPathExpression", &s.expressions, config.Map(config.Located(config.Name)),
+	optional(k, "XPathExpression", &s.expressions, config.Map(xmlpath.FieldType),
 		"Names for XPaths from an XML record, to be used as fields in KeyTemplate and SortBy.")
 }
 
@@ -45,7 +46,7 @@ type recordRules struct {
 	// fields are those that the rules read of each record, for a format to compile.
 	fields []config.At[string]
 	// expressions are the names and paths of XPathExpression.
-	expressions config.At[[]config.Entry[config.At[string]]]
+	expressions config.At[[]namedField]
 
 	union        bool
 	key          []keyPart // nil for the whole record

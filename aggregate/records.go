@@ -148,20 +148,19 @@ func (s *recordSet) at(p place) (*batch, *record) {
 }
 
 // add takes the batch of the next part.
-func (s *recordSet) add(b *batch) error {
+func (s *recordSet) add(b *batch) {
 	if len(b.records) > 0 {
 		s.batches = append(s.batches, b)
 		s.count += len(b.records)
 		s.held += len(b.source) + b.size()
 	}
-	return nil
 }
 
 func (s *recordSet) size() int { return s.held }
 
 // join sorts the records, drops duplicates, applies the limit, and writes what is left.
 func (s *recordSet) join(f frame) ([]byte, error) {
-	kept := s.choose(s.allNumbers())
+	kept := s.choose()
 	length := len(f.separator) * max(len(kept)-1, 0)
 	for _, p := range kept {
 		_, r := s.at(p)
