@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -18,6 +19,8 @@ const (
 	alphabetic = `\p{L}\p{Nl}\p{Other_Alphabetic}`
 	horizontal = `\t\p{Zs}`
 	vertical   = `\n-\r\x85\u2028\u2029`
+	// word adds what regexp2 leaves out, such as the vowel signs of Indian scripts.
+	word = `\w\p{M}\p{Nl}\p{Other_Alphabetic}`
 	// graphic is all but white space, controls and unassigned codes.
 	graphic = `\p{L}\p{M}\p{N}\p{P}\p{S}\p{Cf}\p{Co}`
 )
@@ -32,11 +35,11 @@ var posixSets = map[string]string{
 	"digit":  `\d`,
 	"graph":  graphic,
 	"lower":  `\p{Ll}\p{Other_Lowercase}`,
-	"print":  graphic + `\p{Z}`,
+	"print":  graphic + `\p{Zs}`,
 	"punct":  `\p{P}\$\+<=>\^\x60\|~`,
 	"space":  `\s`,
 	"upper":  `\p{Lu}\p{Other_Uppercase}`,
-	"word":   `\w`,
+	"word":   word,
 	"xdigit": `\p{Hex_Digit}`,
 }
 
@@ -56,8 +59,10 @@ func (s set) alone() string {
 // cutSet reads an escape that names a set, such as \d or \p{Greek}.
 func cutSet(text string) (s set, size int, err error) {
 	switch letter := text[1]; letter {
-	case 'd', 'D', 's', 'S', 'w', 'W':
+	case 'd', 'D', 's', 'S':
 		return set{members: text[:2]}, 2, nil
+	case 'w', 'W':
+		return set{word, letter == 'W'}, 2, nil
 	case 'h', 'H':
 		return set{horizontal, letter == 'H'}, 2, nil
 	case 'v', 'V':
@@ -92,34 +97,37 @@ func (t *translator) class() error {
 	var negated bool
 	t.rest, negated = strings.CutPrefix(t.rest[1:], "^")
 	var plain strings.Builder
-	var choices []string
+	var opposites []string
 	for first := true; first || !strings.HasPrefix(t.rest, "]"); first = false {
 		s, err := t.classItem()
 		if err != nil {
 			return err
 		}
-		if s.negated {
-			choices = append(choices, s.alone())
-		} else {
+		if !s.negated {
 			plain.WriteString(s.members)
+		} else if !slices.Contains(opposites, s.members) {
+			opposites = append(opposites, s.members)
 		}
 	}
-	if choices == nil {
-		t.replace(1, set{plain.String(), negated}.alone())
-		return nil
-	}
-	// Brackets cannot hold the opposite of a set of several parts.
-	if plain.Len() > 0 {
-		choices = append(choices, set{members: plain.String()}.alone())
-	}
-	if either := strings.Join(choices, "|"); negated {
-		t.replace(1, "(?:(?!"+either+")(?s:.))")
-	} else if len(choices) > 1 {
-		t.replace(1, "(?:(?="+either+")(?s:.))")
-	} else {
-		t.replace(1, either)
-	}
+	t.replace(1, union(plain.String(), opposites, negated))
 	return nil
+}
+
+// union writes the class of some members and of all that is outside some sets.
+// Brackets cannot hold the opposite of a set, but they can subtract: what the
+// class lacks is the first set, less the union of the rest.
+func union(members string, opposites []string, negated bool) string {
+	switch {
+	case len(opposites) == 0:
+		return set{members, negated}.alone()
+	case len(opposites) == 1 && members == "":
+		return set{opposites[0], !negated}.alone()
+	}
+	lacking := "[" + opposites[0] + "-" + union(members, opposites[1:], false) + "]"
+	if negated {
+		return lacking
+	}
+	return `[\s\S-` + lacking + "]"
 }
 
 // classItem reads a character, a range or a set. Beside a set, a hyphen is itself.

@@ -30,7 +30,8 @@ func parse(source, flags string, needGroups bool) (*expression, error) {
 		return nil, err
 	}
 	e := &expression{translation: translated, source: source}
-	if !needGroups && !e.refers {
+	// Without its capture, regexp2 would merge (a++)* into a*+, which gives up less.
+	if !needGroups && !e.refers && !e.atomic {
 		e.options = regexp2.ExplicitCapture
 	}
 	e.tree, err = syntax.Parse(e.text, syntax.ParseOptions{RegexOptions: syntax.RegexOptions(e.options), MaintainCaptureOrder: true})
