@@ -89,4 +89,7 @@ require (
 	modernc.org/memory v1.12.1 // indirect
 )
 
-tool qflow/cmd/qflow
+tool (
+	github.com/nats-io/nats-server/v2
+	qflow/cmd/qflow
+)

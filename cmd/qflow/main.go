@@ -58,6 +58,7 @@ func rootCommand() *cobra.Command {
 		replayCommand(),
 		runCommand(),
 		schemaCommand(),
+		sendCommand(),
 		versionCommand(),
 	)
 	root.InitDefaultCompletionCmd()

@@ -21,6 +21,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"qflow/internal/embedded"
+	"qflow/internal/qflowtest"
 )
 
 // A Server is a NATS server with JetStream that stops when its test ends.
@@ -30,7 +31,8 @@ type Server struct {
 
 	t          testing.TB
 	configFile string
-	stop       func() // nil while it is stopped
+	program    string          // "" for a server in the test's process
+	stop       func(os.Signal) // nil while it is stopped
 }
 
 // Start starts a server. Each setting is a line of a nats-server config file,
@@ -46,7 +48,7 @@ func Start(t testing.TB, settings ...string) *Server {
 func New(t testing.TB, settings ...string) *Server {
 	t.Helper()
 	dir, address := t.TempDir(), FreeAddress(t)
-	s := &Server{URL: "nats://" + address, t: t, configFile: filepath.Join(dir, "nats.conf")}
+	s := &Server{URL: "nats://" + address, t: t, configFile: filepath.Join(dir, "nats.conf"), program: os.Getenv("QFLOW_TEST_NATS_SERVER")}
 	config := fmt.Sprintf("listen: %q\njetstream { store_dir: %q }\n%s\n", address, dir, strings.Join(settings, "\n"))
 	if err := os.WriteFile(s.configFile, []byte(config), 0o600); err != nil {
 		t.Fatal(err)
@@ -55,36 +57,51 @@ func New(t testing.TB, settings ...string) *Server {
 	return s
 }
 
-// Start starts a stopped server, on its port and with what it had stored.
+// StartProcess is [Start] for a server in a process of its own, which [Server.Kill] needs.
+func StartProcess(t testing.TB, settings ...string) *Server {
+	t.Helper()
+	s := New(t, settings...)
+	if s.program == "" {
+		s.program = qflowtest.Tool(t, "github.com/nats-io/nats-server/v2")
+	}
+	s.Start()
+	return s
+}
+
+// Start starts a stopped or killed server, on its port and with what it had stored.
 func (s *Server) Start() {
 	s.t.Helper()
-	program := os.Getenv("QFLOW_TEST_NATS_SERVER")
-	if program == "" {
+	if s.program == "" {
 		server, err := embedded.StartFile(s.configFile, slog.New(slog.DiscardHandler))
 		if err != nil {
 			s.t.Fatal(err)
 		}
-		s.stop = func() { _ = server.Close() }
+		s.stop = func(os.Signal) { _ = server.Close() }
 		return
 	}
-	command := exec.Command(program, "--config", s.configFile)
-	if err := command.Start(); err != nil {
-		s.t.Fatal(err)
+	process := qflowtest.StartCommand(s.t, exec.Command(s.program, "--config", s.configFile))
+	s.stop = func(signal os.Signal) {
+		_ = process.Process.Signal(signal) // the end of the test may have killed it
+		process.Wait()
 	}
-	s.stop = func() {
-		_ = command.Process.Signal(os.Interrupt)
-		_ = command.Wait()
-	}
-	Eventually(s.t, program+" listens", func() bool {
-		conn, err := net.Dial("tcp", strings.TrimPrefix(s.URL, "nats://"))
-		return err == nil && conn.Close() == nil
-	})
+	process.Await("Server is ready")
 }
 
-// Stop stops the server, if it runs.
-func (s *Server) Stop() {
+// Stop shuts the server down cleanly, if it runs.
+func (s *Server) Stop() { s.end(os.Interrupt) }
+
+// Kill ends the server's process as kill -9 does, and returns once it is gone.
+func (s *Server) Kill() {
+	s.t.Helper()
+	if s.program == "" {
+		s.t.Fatal("only a server from StartProcess or StartCluster can be killed")
+	}
+	s.end(os.Kill)
+}
+
+func (s *Server) end(signal os.Signal) {
 	if s.stop != nil {
-		s.stop()
+		s.stop(signal)
 		s.stop = nil
 	}
 }
@@ -113,7 +130,7 @@ func connect(t testing.TB, url string, options ...nats.Option) *nats.Conn {
 	return conn
 }
 
-// A Cluster is three servers that share JetStream.
+// A Cluster is three servers that share JetStream, each in a process of its own.
 type Cluster struct {
 	// URL lists them all, with commas.
 	URL     string
@@ -128,7 +145,7 @@ func StartCluster(t testing.TB, settings ...string) *Cluster {
 	var urls []string
 	for i, route := range routes {
 		member := fmt.Sprintf("server_name: s%d\ncluster { name: test, listen: %q, routes: [\"nats://%s\"] }", i, route, strings.Join(routes, `", "nats://`))
-		s := Start(t, append([]string{member}, settings...)...)
+		s := StartProcess(t, append([]string{member}, settings...)...)
 		c.Servers, urls = append(c.Servers, s), append(urls, s.URL)
 	}
 	c.URL = strings.Join(urls, ",")

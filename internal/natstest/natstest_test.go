@@ -14,11 +14,15 @@ func TestAClusterOutlivesOneServer(t *testing.T) {
 	if _, err := js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "S", Replicas: 3}); err != nil {
 		t.Fatal(err)
 	}
-	c.Servers[0].Stop()
+	c.Servers[0].Kill()
 	Eventually(t, "the stream takes a message", func() bool {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		_, err := js.Publish(ctx, "S", nil)
 		return err == nil
 	})
+	c.Servers[0].Start()
+	if err := c.Servers[0].Connect().Flush(); err != nil {
+		t.Fatal(err)
+	}
 }

@@ -9,11 +9,7 @@ import (
 	"testing"
 )
 
-var build = sync.OnceValues(func() (string, error) {
-	// "go tool -n" builds into Go's cache and prints the path, so all the test
-	// packages share one binary, and none has to clean up.
-	return goCommand("tool", "-n", "qflow")
-})
+var tools sync.Map // a tool's name to the func that builds it once
 
 var root = sync.OnceValues(func() (string, error) {
 	out, err := goCommand("env", "GOMOD")
@@ -38,9 +34,18 @@ var startDir, _ = filepath.Abs(".")
 // Binary returns the path of the command, built from this checkout.
 func Binary(t testing.TB) string {
 	t.Helper()
-	path, err := build()
+	return Tool(t, "qflow")
+}
+
+// Tool returns the path of a program that go.mod lists as a tool.
+func Tool(t testing.TB, name string) string {
+	t.Helper()
+	// "go tool -n" builds into Go's cache and prints the path, so all the test
+	// packages share one binary, and none has to clean up.
+	build, _ := tools.LoadOrStore(name, sync.OnceValues(func() (string, error) { return goCommand("tool", "-n", name) }))
+	path, err := build.(func() (string, error))()
 	if err != nil {
-		t.Fatalf("building qflow: %v\n%s", err, path)
+		t.Fatalf("building %s: %v\n%s", name, err, path)
 	}
 	return path
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"qflow/internal/natstest"
+	"qflow/internal/natswire"
 	"qflow/node"
 	"qflow/xqueue"
 )
@@ -157,7 +158,7 @@ func TestStream(t *testing.T) {
 
 func TestRepliesThatResembleAnAck(t *testing.T) {
 	for _, body := range []string{`{"stream":"a"}`, `{"stream":"a","seq":1,"rows":[]}`, `{"stream":`, `{"error":{"code":1}}`} {
-		if parseAck(&nats.Msg{Data: []byte(body)}) != nil {
+		if natswire.ParseAck(&nats.Msg{Data: []byte(body)}) != nil {
 			t.Errorf("%s is taken for an ack", body)
 		}
 	}

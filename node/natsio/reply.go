@@ -1,13 +1,10 @@
 package natsio
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"fmt"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 	"github.com/nats-io/nats.go/micro"
 
 	"qflow/internal/natswire"
@@ -20,7 +17,7 @@ func (p *persister) receive(ticket uint64, m *nats.Msg) {
 		p.unheard(ticket)
 		return
 	}
-	ack := parseAck(m)
+	ack := natswire.ParseAck(m)
 	if p.operation == store && ack == nil {
 		return // from a plain subscriber to the stream's subject
 	}
@@ -42,7 +39,7 @@ func (p *persister) receive(ticket uint64, m *nats.Msg) {
 	case p.operation == request:
 		d.Fail(xqueue.LocalCode, fmt.Errorf(`the stream %s answered on %s, not a service: to store messages set "Stream": true; to record requests give the stream no_ack`, ack.Stream, c.subject))
 	case ack.Error != nil:
-		d.Fail(xqueue.LocalCode, fmt.Errorf("the stream %s refused the message: %s", ack.Stream, ack.Error.Description))
+		d.Fail(xqueue.LocalCode, ack.Err())
 	default:
 		d.Handled()
 	}
@@ -74,7 +71,7 @@ func (p *persister) reply(m *nats.Msg, rcField string) xqueue.Message {
 	}
 	decoder := &p.session.inbox.decoder
 	reply := xqueue.Message{Properties: decoder.Properties(m.Header, 0), Body: m.Data}
-	if !decoder.Dropped() || m.Header[micro.ErrorHeader] == nil && m.Header[micro.ErrorCodeHeader] == nil {
+	if !decoder.Dropped() || !natswire.IsServiceError(m) {
 		return reply
 	}
 	code := cmp.Or(faultCode(reply.Properties.Get(rcField)), faultCode(m.Header.Get(micro.ErrorCodeHeader)), xqueue.LocalCode)
@@ -88,28 +85,4 @@ func faultCode(code string) string {
 		return ""
 	}
 	return code
-}
-
-// A streamAck is what JetStream answers a publish with.
-type streamAck struct {
-	Error     *jetstream.APIError `json:"error"`
-	Stream    string              `json:"stream"`
-	Sequence  *uint64             `json:"seq"`
-	Domain    string              `json:"domain"`
-	Duplicate bool                `json:"duplicate"`
-	Value     string              `json:"val"`
-}
-
-// parseAck returns nil for any message but a stream's ack.
-func parseAck(m *nats.Msg) *streamAck {
-	if m.Header != nil || !bytes.HasPrefix(m.Data, []byte(`{"stream":`)) && !bytes.HasPrefix(m.Data, []byte(`{"error":{"code":`)) {
-		return nil
-	}
-	ack := new(streamAck)
-	decoder := json.NewDecoder(bytes.NewReader(m.Data))
-	decoder.DisallowUnknownFields()
-	if decoder.Decode(ack) != nil || ack.Stream == "" || ack.Sequence == nil {
-		return nil
-	}
-	return ack
 }
