@@ -24,6 +24,8 @@ type RunOptions struct {
 	// NoReceivers leaves the receivers closed, so that all messages come from
 	// this program. Failures then quote what a database said.
 	NoReceivers bool
+	// Observer, if it is set, hears of each message that ends.
+	Observer *Observer
 }
 
 // An Engine is a running flow. It is safe for concurrent use.
@@ -115,7 +117,7 @@ func (e *Engine) open(ctx context.Context) error {
 		add(p.link.Value, opened, p.traits().Immediate)
 	}
 	e.graph = f.wire(
-		node.Options{Clock: e.clock, Budget: e.options.Budget, Log: e.options.Log, Spawn: func(work func()) { go work() }},
+		node.Options{Clock: e.clock, Budget: e.options.Budget, Log: e.options.Log, Spawn: func(work func()) { go work() }, Observed: e.options.Observer != nil},
 		func(link string, _ bool) xqueue.Consumer { return outside[link] })
 	if e.options.NoReceivers {
 		return nil

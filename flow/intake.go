@@ -47,16 +47,18 @@ func (t *traffic) drain(ctx context.Context) bool {
 // A visit stands between a message's source and the flow. It sees the message
 // leave, whether it ends or is cancelled.
 type visit struct {
-	traffic *traffic
-	source  xqueue.Source
-	inner   xqueue.Delivery
-	left    atomic.Bool
+	engine    *Engine
+	observing *observing
+	source    xqueue.Source
+	inner     xqueue.Delivery
+	left      atomic.Bool
 }
 
 // begin sends the message in, or refuses it if the engine is stopping.
 func (v *visit) begin(link *xqueue.Link, send func(*xqueue.Link, *xqueue.Delivery)) {
 	v.inner.Source = v
-	if v.traffic.arrive() {
+	v.observing = v.engine.observe(link.Name, &v.inner.Message)
+	if v.engine.traffic.arrive() {
 		send(link, &v.inner)
 		return
 	}
@@ -67,7 +69,8 @@ func (v *visit) begin(link *xqueue.Link, send func(*xqueue.Link, *xqueue.Deliver
 func (v *visit) Ended(r xqueue.Result) {
 	if !v.left.Swap(true) {
 		v.source.Ended(r)
-		v.traffic.leave()
+		v.observing.end(r)
+		v.engine.traffic.leave()
 	}
 }
 
@@ -76,20 +79,21 @@ func (v *visit) Identity() (string, int) { return v.source.Identity() }
 func (v *visit) Release(uint64) {
 	if !v.left.Swap(true) {
 		v.inner.Cancel()
-		v.traffic.leave()
+		v.observing.end(Result{})
+		v.engine.traffic.leave()
 	}
 }
 
 // An intake is where one receiver's messages enter.
 type intake struct {
-	traffic *traffic
-	link    *xqueue.Link
-	room    int
+	engine *Engine
+	link   *xqueue.Link
+	room   int
 }
 
 func (e *Engine) intake(link *xqueue.Link) *intake {
 	const roomWithoutNode = 1024
-	in := &intake{&e.traffic, link, roomWithoutNode}
+	in := &intake{e, link, roomWithoutNode}
 	if spec := e.flow.consumers(nil)[link.Name].node; spec != nil {
 		in.room = spec.Capacity
 	}
@@ -112,7 +116,7 @@ func (in *intake) Reject(d *xqueue.Delivery, cause error) {
 }
 
 func (in *intake) admit(d *xqueue.Delivery, send func(*xqueue.Link, *xqueue.Delivery)) {
-	v := &visit{traffic: in.traffic, source: d.Source}
+	v := &visit{engine: in.engine, source: d.Source}
 	v.inner.Message, d.Via = d.Message, in.link
 	v.begin(in.link, send)
 	if !d.Hold(v, 0) {
@@ -137,7 +141,7 @@ func newCall(m Message) *call {
 }
 
 func (e *Engine) send(link *xqueue.Link, c *call) {
-	c.visit.traffic = &e.traffic
+	c.visit.engine = e
 	c.visit.begin(link, enter)
 }
 

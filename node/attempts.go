@@ -38,6 +38,7 @@ func (c *core) send(a *attempt) {
 	a.delivery.Deadline = g.deadline.at
 	a.delivery.Broadcast = g.rule.Broadcast && t.role == leaf
 	c.links[t.Link].counters.Sent++
+	c.observeSend(a)
 	c.setTimer(a)
 	g.sends.add(a)
 	c.claim(g)
@@ -88,6 +89,7 @@ func (c *core) reply(a *attempt, j *judgement) {
 		link.counters.Late++
 		return
 	}
+	c.observeReply(a, j)
 	if t.gather.rule.Broadcast && t.role == leaf {
 		c.broadcastReply(t, j)
 		return
@@ -132,6 +134,9 @@ func (c *core) closeAttempt(a *attempt, answered bool) {
 	a.entry.leave()
 	if a.state == outgoing || a.state == sent {
 		c.release(&c.links[a.task.Link].room)
+		if !answered {
+			c.observeSilence(a)
+		}
 	}
 	if g := a.task.gather; a.state == sent && !answered {
 		a.nextCancel, g.cancels = g.cancels, a

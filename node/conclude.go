@@ -23,7 +23,7 @@ func (g *gather) conclude() {
 	if result.Outcome == xqueue.Failure {
 		exit = FailureLink
 	}
-	n.route(g.delivery, g.rule, exit, result)
+	n.route(g.delivery, g.rule, exit, result, g.received)
 }
 
 func (g *gather) result() xqueue.Result {

@@ -5,6 +5,7 @@ import (
 	"math"
 	"time"
 
+	"qflow/internal/timeline"
 	"qflow/ruleset"
 	"qflow/xqueue"
 )
@@ -33,6 +34,8 @@ type rule struct {
 	*ruleset.Rule
 	severalLinks bool
 	counters     ruleCounters
+	latency      sharedHistogram
+	title        timeline.Ruleset
 
 	active  int
 	waiting queue // of gathers

@@ -166,6 +166,7 @@ func (n *Node) work(s *shift) bool {
 	}
 	for a, next := s.sends, (*attempt)(nil); a != nil && g.round.Load() == s.round; a = next {
 		next, a.next = a.next, nil
+		a.stamp()
 		n.core.links[a.task.Link].Put(&a.delivery)
 	}
 	var err error

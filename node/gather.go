@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"qflow/aggregate"
+	"qflow/internal/timeline"
 	"qflow/ruleset"
 	"qflow/xqueue"
 )
@@ -40,6 +41,7 @@ type gather struct {
 	delivery *xqueue.Delivery
 	original xqueue.Message
 	received time.Duration
+	mark     timeline.Mark
 
 	stage     stage
 	holdsRoom bool
@@ -128,6 +130,7 @@ type attempt struct {
 	sentAt           time.Duration
 	next, nextCancel *attempt // among the gather's sends, and its cancels
 	number           int32
+	event            timeline.ID
 	state            attemptState
 }
 

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"qflow/internal/timeline"
 	"qflow/ruleset"
 	"qflow/xqueue"
 )
@@ -34,6 +35,9 @@ type Options struct {
 	// Spawn runs long work on another goroutine, so that it stalls no other
 	// message. If it is nil, all work is done by the goroutine that causes it.
 	Spawn func(func())
+	// Observed has the rulesets timed, and events put on the timeline of each
+	// delivery whose source has one.
+	Observed bool
 }
 
 // heavyBytes is the size from which work on a body is worth another goroutine.
@@ -47,6 +51,7 @@ type Node struct {
 	log      *slog.Logger
 	spawn    func(func())
 	mayStall bool
+	observed bool
 	nonce    string // begins the ids of messages that came without one
 	// unmatched counts for the messages that no ruleset took.
 	unmatched rule
@@ -60,9 +65,9 @@ type Node struct {
 // New returns a node for a spec that was decoded without errors.
 func New(spec *Spec, o Options) *Node {
 	n := &Node{
-		spec: spec, clock: o.Clock, log: o.Log, spawn: o.Spawn,
+		spec: spec, clock: o.Clock, log: o.Log, spawn: o.Spawn, observed: o.Observed,
 		mayStall: spec.Rules.MayStall(), nonce: rand.Text()[:16], alarmAt: never,
-		unmatched: rule{Rule: &ruleset.Rule{}},
+		unmatched: rule{Rule: &ruleset.Rule{}, title: timeline.Ruleset{Node: spec.Name.Value}},
 		core:      core{capacity: spec.Capacity, budget: o.Budget, links: make([]link, len(o.Links))},
 	}
 	for i, l := range o.Links {
@@ -70,6 +75,7 @@ func New(spec *Spec, o Options) *Node {
 	}
 	for _, compiled := range spec.Rules.Rules {
 		r := &rule{Rule: compiled, severalLinks: len(compiled.Links()) > 1}
+		r.title = timeline.Ruleset{Node: spec.Name.Value, Name: r.Name}
 		r.rate.init()
 		n.rules = append(n.rules, r)
 	}
@@ -111,7 +117,7 @@ func (n *Node) aside(bytes int, work func()) error {
 
 // Reject puts a message on the failure link without trying any ruleset.
 func (n *Node) Reject(d *xqueue.Delivery, cause error) {
-	n.route(d, &n.unmatched, FailureLink, d.Failed(n.spec.RCField, xqueue.LocalCode, cause))
+	n.route(d, &n.unmatched, FailureLink, d.Failed(n.spec.RCField, xqueue.LocalCode, cause), n.clock.Now())
 }
 
 // Stop fails every message in progress with this cause, and those that come later.
@@ -129,13 +135,13 @@ func (n *Node) dispatch(d *xqueue.Delivery, received time.Duration, aside bool) 
 	}
 	switch {
 	case err != nil:
-		n.route(d, r, FailureLink, d.Failed(n.spec.RCField, xqueue.LocalCode, r.blame(err)))
+		n.route(d, r, FailureLink, d.Failed(n.spec.RCField, xqueue.LocalCode, r.blame(err)), received)
 	case matched == nil || r.Kind == ruleset.NoHit:
-		n.route(d, r, NoHitLink, untouched(d, xqueue.NoHit, xqueue.StatusNoHit))
+		n.route(d, r, NoHitLink, untouched(d, xqueue.NoHit, xqueue.StatusNoHit), received)
 	case r.Kind == ruleset.Bypass:
-		n.route(d, r, r.PreferredLink, untouched(d, xqueue.Bypass, 0))
+		n.route(d, r, r.PreferredLink, untouched(d, xqueue.Bypass, 0), received)
 	default:
-		g := &gather{node: n, rule: r, delivery: d, original: d.Message, received: received}
+		g := &gather{node: n, rule: r, delivery: d, original: d.Message, received: received, mark: n.markOf(d)}
 		var refusal *fault
 		if err := g.prepare(); err != nil {
 			refusal = localFault(err)
@@ -205,9 +211,12 @@ func (g *gather) Release(uint64) {
 }
 
 // route puts a finished message on one of the outlinks.
-func (n *Node) route(d *xqueue.Delivery, r *rule, exit int, result xqueue.Result) {
+func (n *Node) route(d *xqueue.Delivery, r *rule, exit int, result xqueue.Result, received time.Duration) {
 	link := n.core.links[exit].Link
 	r.counters[result.Outcome].Add(1)
+	if n.observed {
+		n.observeRouting(d, r, link.Name, result.Outcome, received)
+	}
 	if n.spec.debug != 0 {
 		n.logRouting(r.Name, link.Name, result)
 	}

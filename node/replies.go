@@ -10,6 +10,7 @@ import (
 
 // A judgement is what a reply comes to, worked out outside the lock.
 type judgement struct {
+	reply    xqueue.Message // as it came, if one did
 	fault    *fault
 	part     *aggregate.Part
 	children *family         // from a task tree, or a Split link
@@ -39,6 +40,7 @@ func (a *attempt) take(reply *xqueue.Result, aside bool) {
 	t := a.task
 	n := t.gather.node
 	j := t.gather.judge(t, reply)
+	j.reply = reply.Message
 	if t.gather.rule.Display.Mask != 0 {
 		n.display("reply", t.gather.rule.Display, t.gather.rule.Name, n.core.links[t.Link].Name, reply.Message)
 	}

@@ -22,13 +22,19 @@ type RulesetStats struct {
 	Name                        string
 	Done, Failed, NoHit, Bypass int64
 	InProgress, Waiting         int
+	// Latency is counted only in a node that is observed.
+	Latency Histogram
 }
 
 // LinkStats count the attempts on one link.
 type LinkStats struct {
 	Name                                string
 	Sent, Failed, Late, Retried, Hedged int64
-	Unanswered, Waiting                 int
+	// TimedOut counts those still out when a RequestTimeout or a TimeToLive ended.
+	TimedOut            int64
+	Unanswered, Waiting int
+	// Latency is the time to a reply or a timeout.
+	Latency Histogram
 }
 
 // Stats returns the counters as they are now.
@@ -38,7 +44,7 @@ func (n *Node) Stats() Stats {
 	var stats Stats
 	for _, r := range append(n.rules[:len(n.rules):len(n.rules)], &n.unmatched) {
 		stats.Rulesets = append(stats.Rulesets, RulesetStats{
-			Name: r.Name, InProgress: r.active, Waiting: len(r.waiting),
+			Name: r.Name, InProgress: r.active, Waiting: len(r.waiting), Latency: r.latency.load(),
 			Done: r.counters[xqueue.Done].Load(), Failed: r.counters[xqueue.Failure].Load(),
 			NoHit: r.counters[xqueue.NoHit].Load(), Bypass: r.counters[xqueue.Bypass].Load(),
 		})

@@ -1,0 +1,85 @@
+package flow
+
+import (
+	"slices"
+	"time"
+
+	"qflow/internal/timeline"
+	"qflow/xqueue"
+)
+
+// An Observer hears what happened to each message of an engine. The console's
+// failures, recordings and traces come from one.
+type Observer struct {
+	Limits timeline.Limits
+	// Trace, if it is set, gives the properties that a message enters with, and
+	// its [timeline.Timeline.Stamp].
+	Trace func(xqueue.Properties) (xqueue.Properties, timeline.Stamp)
+	// Ended is called once the message's source has heard. It must not block,
+	// and may keep only a [Observation.Clone].
+	Ended func(*Observation)
+}
+
+// An Observation is a message, and all that came of it.
+type Observation struct {
+	// Link is where it entered.
+	Link string
+	// Message is as its source gave it, and Traced has the properties that it entered with.
+	Message Message
+	Traced  xqueue.Properties
+	// Result has no Outcome if the source stopped waiting.
+	Result Result
+	// Began and Ended are on the flow's clock, like the story's events.
+	Began, Ended time.Duration
+	*timeline.Story
+
+	engine *Engine
+}
+
+// Time is the wall time of a reading of the flow's clock.
+func (o *Observation) Time(at time.Duration) time.Time { return o.engine.clock.start.Add(at) }
+
+// Clone returns a copy that may be kept.
+func (o *Observation) Clone() *Observation {
+	clone := *o
+	clone.Story = &timeline.Story{Events: slices.Clone(o.Events), Omitted: o.Omitted, Cut: o.Cut}
+	return &clone
+}
+
+// An observing is an observation in the making.
+type observing struct {
+	Observation
+	timeline timeline.Timeline
+}
+
+// observe begins to observe a message that is about to enter, if anybody wants that.
+func (e *Engine) observe(link string, m *Message) *observing {
+	observer := e.options.Observer
+	if observer == nil {
+		return nil
+	}
+	o := &observing{Observation: Observation{Link: link, Message: *m, Began: e.clock.Now(), engine: e}}
+	o.timeline.Open(&observer.Limits)
+	if observer.Trace != nil {
+		m.Properties, o.timeline.Stamp = observer.Trace(m.Properties)
+	}
+	o.Traced = m.Properties
+	return o
+}
+
+func (o *observing) end(r Result) {
+	if o == nil {
+		return
+	}
+	o.Story, o.Result, o.Ended = o.timeline.Close(), r, o.engine.clock.Now()
+	o.engine.options.Observer.Ended(&o.Observation)
+	o.Recycle()
+}
+
+// Mark gives the nodes the message's timeline.
+func (v *visit) Mark() timeline.Mark {
+	if v.observing == nil {
+		return timeline.Mark{}
+	}
+	return timeline.Mark{Timeline: &v.observing.timeline}
+}
