@@ -33,8 +33,8 @@ func (c *core) sentEvent(a *attempt) timeline.Event {
 	t, g := a.task, a.task.gather
 	return timeline.Event{
 		Kind: timeline.Sent, At: a.sentAt, Of: g.mark.Event, Link: c.links[t.Link].Name,
-		Message: t.Message, Bytes: int32(ownBytes(t.Request, g.original)), //nolint:gosec // a body has at most 64 MiB
-		Index: int32(t.index), Attempt: a.number, Hedge: a == t.attempts[1], Broadcast: a.delivery.Broadcast, //nolint:gosec // at most MaxRequests
+		Message: t.Message, Bytes: int32(ownBytes(t.Request, g.original)),
+		Index: int32(t.index), Attempt: a.number, Hedge: a == t.attempts[1], Broadcast: a.delivery.Broadcast,
 	}
 }
 
@@ -43,7 +43,7 @@ func (c *core) observeReply(a *attempt, j *judgement) {
 	if a.task.gather.mark.Timeline == nil {
 		return
 	}
-	e := timeline.Event{Kind: timeline.Replied, Message: j.reply, Bytes: int32(j.reply.Size())} //nolint:gosec // as above
+	e := timeline.Event{Kind: timeline.Replied, Message: j.reply, Bytes: int32(j.reply.Size())}
 	if j.fault != nil {
 		e.Kind, e.Cause = timeline.Failed, j.fault.cause
 	}

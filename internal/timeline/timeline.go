@@ -143,7 +143,7 @@ func (t *Timeline) keep(e *Event) ID {
 		}
 	}
 	s.Events = append(s.Events, *e)
-	return ID(len(s.Events)) //nolint:gosec // Limits.Events bounds it
+	return ID(len(s.Events))
 }
 
 // Close ends the collecting, and hands over the story.
