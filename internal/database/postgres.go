@@ -3,7 +3,6 @@ package database
 import (
 	"cmp"
 	"context"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"net/url"
@@ -21,9 +20,8 @@ import (
 	"qflow/xqueue"
 )
 
-// postgresConn asks for results as text, which is exact for every type and
-// needs no decoding. Each statement runs in a transaction of its own; a
-// query's is read-only and rolled back, which also undoes any setting.
+// postgresConn runs each statement in a transaction of its own. A query's is
+// read-only and rolled back, which also undoes any setting that it made.
 type postgresConn struct {
 	pg         *pgconn.PgConn
 	mode       Mode
@@ -59,7 +57,7 @@ func postgresConnector(source Source, mode Mode) (func(context.Context) (conn, e
 		return nil, cmp.Or(errors.Unwrap(err), err) // the outer error quotes the URI
 	}
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectTimeout)
-	config.MaxProtocolMessageBodyLen = 2 * xqueue.MaxBody // binary comes in hexadecimal
+	config.MaxProtocolMessageBodyLen = xqueue.MaxBody
 	settings := config.RuntimeParams
 	settings["application_name"] = cmp.Or(settings["application_name"], "qflow")
 	settings["client_encoding"], settings["DateStyle"], settings["standard_conforming_strings"] = "UTF8", "ISO", "on"
@@ -92,11 +90,11 @@ func (c *postgresConn) run(ctx context.Context, statement sqltext.Statement, sin
 	return 0, err
 }
 
-// mayBeNewTypes reports whether an error is one that a prepared statement
-// gets when the types of its columns have changed since.
+// mayBeNewTypes reports whether an error is of a class that a prepared
+// statement gets when the types of its columns have changed since.
 func mayBeNewTypes(err error) bool {
 	var refusal *pgconn.PgError
-	return errors.As(err, &refusal) && slices.Contains([]string{"0A000", "42883", "42804", "22003", "22P02"}, refusal.Code)
+	return errors.As(err, &refusal) && slices.Contains([]string{"0A", "22", "42"}, refusal.Code[:min(2, len(refusal.Code))])
 }
 
 // A stage is how far the server's answer got.
@@ -150,10 +148,12 @@ func (c *postgresConn) enqueue(ctx context.Context, batch *pgconn.Batch, stateme
 	for i, arg := range statement.Args {
 		values[i] = append([]byte{}, arg.Text...) // nil would be NULL
 	}
+	formats := resultFormats(description.Fields)
 	if description.Name == "" {
-		batch.ExecParams(statement.SQL, values, description.ParamOIDs, nil, nil)
+		delete(c.statements, statement.SQL) // nothing would tell when its description is out of date
+		batch.ExecParams(statement.SQL, values, description.ParamOIDs, nil, formats)
 	} else {
-		batch.ExecPrepared(description.Name, values, nil, nil)
+		batch.ExecPrepared(description.Name, values, nil, formats)
 	}
 	return nil
 }
@@ -184,61 +184,20 @@ func (c *postgresConn) compile(ctx context.Context, statement sqltext.Statement)
 	}
 }
 
-var postgresKinds = map[uint32]Kind{
-	pgtype.Int2OID: Number, pgtype.Int4OID: Number, pgtype.Int8OID: Number, pgtype.OIDOID: Number,
-	pgtype.Float4OID: Number, pgtype.Float8OID: Number, pgtype.NumericOID: Number,
-	pgtype.BoolOID: Bool, pgtype.ByteaOID: Binary, pgtype.JSONOID: JSON, pgtype.JSONBOID: JSON,
-	pgtype.TimestampOID: Timestamp, pgtype.TimestamptzOID: Timestamp,
-}
-
-var boolText = map[byte][]byte{'t': []byte("true"), 'f': []byte("false")}
-
-// readPostgres returns only the errors that the result does not hold itself.
-func readPostgres(result *pgconn.ResultReader, sink Sink) (count int64, err error) {
-	fields := result.FieldDescriptions()
-	columns, kinds, row := make([]Column, len(fields)), make([]Kind, len(fields)), make([]Value, len(fields))
-	for i, field := range fields {
-		columns[i].Name, kinds[i] = field.Name, cmp.Or(postgresKinds[field.DataTypeOID], Text)
-	}
-	if len(columns) > 0 {
-		sink.Columns(columns)
-	}
-	for ; result.NextRow(); count++ {
-		for i, data := range result.Values() {
-			kind := kinds[i]
-			switch {
-			case data == nil:
-				kind = Null
-			case kind == Number && data[len(data)-1] > '9': // NaN, Infinity
-				kind = Text
-			case kind == Bool:
-				data = boolText[data[0]]
-			case kind == Binary:
-				if len(data) < 2 || data[0] != '\\' || data[1] != 'x' {
-					return 0, errors.New("binary values need hexadecimal output: add bytea_output=hex to the URI")
-				}
-				if data, err = hex.AppendDecode(data[:0], data[2:]); err != nil {
-					return 0, err
-				}
-			}
-			row[i] = Value{kind, data}
-		}
-		if err := sink.Row(row); err != nil {
-			return 0, sinkError{err}
-		}
-	}
-	tag, _ := result.Close()
-	return cmp.Or(count, tag.RowsAffected()), nil
-}
-
 func (c *postgresConn) usable() bool { return !c.pg.IsClosed() && c.pg.TxStatus() == 'I' }
 
 func (c *postgresConn) close() {
 	ctx, cancel := context.WithTimeout(context.Background(), cleanupTimeout)
 	defer cancel()
 	_ = c.pg.Close(ctx)
-	select {
-	case <-c.pg.CleanupDone(): // any cancel request has been sent
-	case <-ctx.Done():
+	for {
+		select {
+		case <-c.pg.CleanupDone():
+			return
+		case <-ctx.Done():
+			return
+		case <-time.After(100 * time.Millisecond): // a cancel that overtook its statement was ignored
+			_ = c.pg.CancelRequest(ctx)
+		}
 	}
 }

@@ -16,9 +16,13 @@ const (
 	Bool           // true or false
 	Binary         // the bytes themselves
 	JSON           // what a JSON column holds; SQLite does not check it
-	Timestamp      // "2006-01-02 15:04:05.999", with PostgreSQL's "+07" or "+07:30" if it has a zone
+	Timestamp      // "2006-01-02 15:04:05.999"
 	UTC            // a Timestamp that is in UTC without saying so
 )
+
+// UTCOffset ends a time in UTC. Unlike Z, it lets times with and without a
+// fraction sort as bytes.
+const UTCOffset = "+00:00"
 
 // A Value is one column of one row.
 type Value struct {

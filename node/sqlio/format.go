@@ -121,31 +121,20 @@ func appendPlain(dst []byte, v database.Value) []byte {
 	return append(dst, v.Data...)
 }
 
-// appendTimestamp writes RFC 3339, with any zone converted to UTC. That is
-// spelled +00:00 and not Z, so that times sort as bytes whatever their fraction.
-// What has no such form, such as infinity or a year BC, stays as it is.
+// appendTimestamp writes ISO 8601. What has no such form, such as infinity or
+// a year BC, stays as it is.
 func appendTimestamp(dst []byte, v database.Value) []byte {
-	const date, whole, utc = len(time.DateOnly), len(time.DateTime), "+00:00"
-	if len(v.Data) < whole || v.Data[date] != ' ' || v.Data[len(v.Data)-1] > '9' {
-		return append(dst, v.Data...)
+	const date, whole = len(time.DateOnly), len(time.DateTime)
+	data := v.Data
+	if len(data) < whole || data[date] != ' ' || data[len(data)-1] > '9' {
+		return append(dst, data...)
 	}
-	local, zone := v.Data, ""
-	if i := bytes.IndexAny(local[whole:], "+-"); i >= 0 {
-		local, zone = local[:whole+i], text.View(local[whole+i:])
+	if len(data) > whole { // MySQL pads the fraction
+		data = bytes.TrimSuffix(bytes.TrimRight(data, "0"), []byte("."))
 	}
-	if zone != "" && zone != "+00" {
-		instant, err := time.Parse(time.DateTime+"-07:00:00"[:min(len(zone), len("-07:00:00"))], text.View(v.Data))
-		if err != nil {
-			return append(dst, v.Data...)
-		}
-		return instant.UTC().AppendFormat(dst, "2006-01-02T15:04:05.999999999"+utc)
-	}
-	if len(local) > whole { // MySQL pads the fraction
-		local = bytes.TrimSuffix(bytes.TrimRight(local, "0"), []byte("."))
-	}
-	dst = append(append(append(dst, local[:date]...), 'T'), local[date+1:]...)
-	if zone != "" || v.Kind == database.UTC {
-		dst = append(dst, utc...)
+	dst = append(append(append(dst, data[:date]...), 'T'), data[date+1:]...)
+	if v.Kind == database.UTC {
+		dst = append(dst, database.UTCOffset...)
 	}
 	return dst
 }

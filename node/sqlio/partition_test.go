@@ -128,6 +128,9 @@ func TestPartitionCases(t *testing.T) {
 			{"a first column that repeats", "a int, b varchar(9)", "a,b", "1,'a';1,'b';1,'c';1,'d';1,'e';2,'a';2,'b'", 3, "[3 2 2]"},
 			{"NULLs in a composite key", "a int, b int", "a, b", "9,NULL;NULL,9;1,1;1,2;2,1;9,9", 3, "[2 2 2]"},
 			{"times", "k " + db.Pick("timestamptz", "datetime(6)", "datetime"), "", "'2024-01-01 00:00:00.000001';'2024-01-01 00:00:00.000002';'2024-01-01T00:00:01'", 3, "[1 1 1]"},
+			{"far times", "k " + db.Pick("timestamptz", "date NOT NULL", "date"), "", db.Pick(
+				"'-infinity';'0001-02-29 BC';'1999-12-31 23:59:59.5';'20000-01-01';'infinity'",
+				"'0000-00-00';'0000-01-01';'1000-01-01';'2024-00-00';'9999-12-31'", "0;1.5;'';'2024-01-01';'2024-01-01 00:00'"), 5, "[1 1 1 1 1]"},
 			{"single floats", "k " + db.Pick("real", "float", "real"), "", "0.1;0.2;0.3;0.7;1234567890123456789", 5, "[1 1 1 1 1]"},
 			{"long decimals", "k " + db.Pick("numeric", "decimal(40,20)", "text"), "", "'1.00000000000000000001';'1.00000000000000000002';'1.00000000000000000003'", 3, "[1 1 1]"},
 			{"binary", "k " + db.Pick("bytea", "varbinary(9)", "blob"), "", db.Pick(`'\x';'\x00';'\xff';'\xff00'`, "x'';x'00';x'ff';x'ff00'", "x'';x'00';x'ff';x'ff00'"), 4, "[1 1 1 1]"},

@@ -67,11 +67,11 @@ func TestQueryIsReadOnly(t *testing.T) {
 	})
 }
 
-// sessions counts the other connections to the database, whose statement is like the pattern.
+// sessions counts the other connections to the database, whose running statement is like the pattern.
 func sessions(t *testing.T, db *dbtest.Database, like string) int64 {
 	db.SetMaxOpenConns(1)
 	return db.Int(t, db.Pick(
-		"SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid() AND backend_type = 'client backend' AND query LIKE $1",
+		"SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid() AND backend_type = 'client backend' AND CASE state WHEN 'active' THEN query ELSE '' END LIKE $1",
 		"SELECT count(*) FROM information_schema.processlist WHERE db = database() AND id <> connection_id() AND coalesce(info, '') LIKE ?", ""), like)
 }
 

@@ -30,6 +30,7 @@ func TestValuesComeThroughWhole(t *testing.T) {
 			{"boolean", "true", "true"},
 			{"timestamptz", "'2024-03-10 23:30:00.25-05'", `"2024-03-11T04:30:00.25+00:00"`},
 			{"timestamptz", "'1800-01-01 00:00:00+00'", `"1800-01-01T00:00:00+00:00"`},
+			{"timestamptz", "'0044-03-15 12:00+00 BC'", `"0044-03-15T12:00:00+00:00 BC"`},
 			{"timestamptz", "'infinity'", `"infinity"`},
 			{"timestamp", "'0044-03-15 12:00 BC'", `"0044-03-15 12:00:00 BC"`},
 			{"timestamp", "'2024-03-10 23:30:00'", `"2024-03-10T23:30:00"`},
