@@ -63,7 +63,14 @@ func (v *visit) begin(link *xqueue.Link, send func(*xqueue.Link, *xqueue.Deliver
 		return
 	}
 	v.inner.Via = link
-	v.inner.End(v.inner.Failed(link.RCField, xqueue.LocalCode, xqueue.ErrStopping))
+	refuse(&v.inner, xqueue.ErrStopping)
+}
+
+// refuse fails a message at the door, where there is no failure link.
+func refuse(d *xqueue.Delivery, cause error) {
+	result := d.Failed(d.Via.RCField, xqueue.LocalCode, cause)
+	result.Unhandled = true
+	d.End(result)
 }
 
 func (v *visit) Ended(r xqueue.Result) {
@@ -110,14 +117,14 @@ func (in *intake) Reject(d *xqueue.Delivery, cause error) {
 		if n, ok := link.Consumer.(*node.Node); ok {
 			n.Reject(d, cause)
 		} else {
-			d.End(d.Failed(link.RCField, xqueue.LocalCode, cause))
+			refuse(d, cause)
 		}
 	})
 }
 
 func (in *intake) admit(d *xqueue.Delivery, send func(*xqueue.Link, *xqueue.Delivery)) {
 	v := &visit{engine: in.engine, source: d.Source}
-	v.inner.Message, d.Via = d.Message, in.link
+	v.inner.Message, v.inner.Durable, d.Via = d.Message, d.Durable, in.link
 	v.begin(in.link, send)
 	if !d.Hold(v, 0) {
 		v.Release(0)

@@ -212,6 +212,11 @@ func (g *gather) Release(uint64) {
 
 // route puts a finished message on one of the outlinks.
 func (n *Node) route(d *xqueue.Delivery, r *rule, exit int, result xqueue.Result, received time.Duration) {
+	if d.Durable && result.Status == xqueue.StatusOverload {
+		result.Unhandled = true
+		d.End(result)
+		return
+	}
 	link := n.core.links[exit].Link
 	r.counters[result.Outcome].Add(1)
 	if n.observed {

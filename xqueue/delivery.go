@@ -23,6 +23,9 @@ type Delivery struct {
 	Status   Status
 	// Broadcast allows any number of calls of Answer, until it is cancelled.
 	Broadcast bool
+	// Durable says that its source keeps the message, and can bring it again. A
+	// node that is overloaded or stopping then ends it as unhandled, on no link.
+	Durable bool
 
 	cancelled bool
 	mu        sync.Mutex
@@ -97,10 +100,13 @@ func (d *Delivery) Answer(reply Message) {
 		result.Properties = reply.Properties.With(d.Properties.Without(func(name string) bool {
 			return name != rcField && name != ErrorProperty && name != RepliesProperty
 		})...)
+		// A responder that only echoes the failure has still taken it.
+		result.Unhandled = reply.hasFault(rcField) && reply.Properties.Get(ErrorProperty) != d.Properties.Get(ErrorProperty)
 	default:
-		code, present := reply.Properties.Lookup(rcField)
-		if zero, _ := ReturnCode(code); present && !zero {
+		if reply.hasFault(rcField) {
+			code := reply.Properties.Get(rcField)
 			result = reply.Failed(rcField, code, fmt.Errorf("link %s: %w", d.Via.Name, reply.Fault(code)))
+			result.Unhandled = true
 		} else if replies, mapped := d.Properties.Lookup(RepliesProperty); mapped {
 			// A partial result must not come to look whole.
 			result.Properties = reply.Properties.With(Property{RepliesProperty, replies})
@@ -129,7 +135,15 @@ func (d *Delivery) Fail(code string, cause error) {
 	if earlier := d.Properties.Get(ErrorProperty); d.Outcome == Failure && earlier != "" {
 		cause = fmt.Errorf("%s; then %w", earlier, cause)
 	}
-	d.End(d.Failed(d.Via.RCField, code, cause))
+	result := d.Failed(d.Via.RCField, code, cause)
+	result.Unhandled = true
+	d.End(result)
+}
+
+func (m Message) hasFault(rcField string) bool {
+	code, present := m.Properties.Lookup(rcField)
+	zero, _ := ReturnCode(code)
+	return present && !zero
 }
 
 // Fault describes a reply that has this return code, with its own words if it has any.

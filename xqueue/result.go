@@ -73,6 +73,9 @@ type Result struct {
 	Link    string // where it ended
 	Outcome Outcome
 	Status  Status
+	// Unhandled marks a failure that left no output: the last persister did not
+	// take the message, or it was turned away before it reached an exit.
+	Unhandled bool
 }
 
 // LocalCode is the return code of a failure that no responder gave a code for.
