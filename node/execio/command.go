@@ -12,8 +12,8 @@ import (
 	"qflow/xqueue"
 )
 
-// A command is a program and the templates of its arguments.
-type command []argument
+// A Command is a program and the templates of its arguments.
+type Command []argument
 
 type argument struct {
 	*template.Template
@@ -22,9 +22,10 @@ type argument struct {
 	operand bool
 }
 
-var commandType = config.Type[command]{Decode: decodeCommand, Schema: config.List(template.Type).Schema}
+// CommandType decodes a command from a config.
+var CommandType = config.Type[Command]{Decode: decodeCommand, Schema: config.List(template.Type).Schema}
 
-func decodeCommand(d *config.Decoder, v config.Value) (command, bool) {
+func decodeCommand(d *config.Decoder, v config.Value) (Command, bool) {
 	if v.Kind() == config.StringKind {
 		d.Invalid(v, `write the program and each argument as a list, such as ["wc", "-l"]; no shell splits it`)
 		return nil, false
@@ -38,23 +39,47 @@ func decodeCommand(d *config.Decoder, v config.Value) (command, bool) {
 		d.Invalid(v, `name a program, as in ["wc", "-l"]`)
 		return nil, false
 	}
-	var c command
-	afterDashes := false
+	var c Command
 	for _, word := range words {
-		constant, isConstant := word.Value.Constant()
-		if isConstant {
-			afterDashes = constant == "--"
-		} else if err := c.admitValue(word.Value); err != nil {
+		if err := c.add(word.Value); err != nil {
 			d.Errorf(word.Pos, "Command: %v", err)
 		}
-		c = append(c, argument{word.Value, afterDashes})
 	}
 	return c, d.ErrorCount() == errorsBefore
 }
 
+// ParseCommand reads a command from a command line. A script for an interpreter
+// can have no fields, so there it stays as typed, with any ${name##pattern}.
+func ParseCommand(words []string) (c Command, err error) {
+	for i, word := range words {
+		if c.expectsCode() {
+			word = strings.ReplaceAll(word, "##", "####")
+		}
+		parsed, err := template.Parse(word)
+		if err == nil {
+			err = c.add(parsed)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("word %d of the command: %w", i+1, err)
+		}
+	}
+	return c, nil
+}
+
+func (c *Command) add(word *template.Template) (err error) {
+	constant, isConstant := word.Constant()
+	afterDashes := constant == "--"
+	if !isConstant {
+		err = c.admitValue(word)
+		afterDashes = len(*c) > 0 && (*c)[len(*c)-1].operand
+	}
+	*c = append(*c, argument{word, afterDashes})
+	return err
+}
+
 // admitValue returns an error if the next argument, which has fields, would
 // let a message choose what is run.
-func (c command) admitValue(next *template.Template) error {
+func (c Command) admitValue(next *template.Template) error {
 	if len(c) == 0 {
 		return errors.New("a message cannot choose the program: name it in full, and use a link for each program")
 	}
@@ -77,7 +102,7 @@ var codeOptions = regexp.MustCompile(`(?:^|[\x00/\\])(?:` +
 	`(?:perl|ruby|node)(?:\.exe)?(?:\x00-[\w-]+)*\x00(?:-[a-z]*[eE]|--eval)|` +
 	`(?i:(?:cmd|powershell|pwsh)(?:\.exe)?(?:\x00[^\x00]*)*\x00[-/](?:c|command)(?:\x00[^\x00]*)*))$`)
 
-func (c command) expectsCode() bool {
+func (c Command) expectsCode() bool {
 	var words []string
 	for _, arg := range c {
 		words = append(words, arg.String())
@@ -85,8 +110,8 @@ func (c command) expectsCode() bool {
 	return codeOptions.MatchString(strings.Join(words, "\x00"))
 }
 
-// fill returns the program and its arguments for a message.
-func (c command) fill(m xqueue.Message) ([]string, error) {
+// Fill returns the program and its arguments for a message.
+func (c Command) Fill(m xqueue.Message) ([]string, error) {
 	scope := &template.Scope{Message: m}
 	args := make([]string, len(c))
 	for i, arg := range c {

@@ -20,12 +20,12 @@ func Classes() []node.Class {
 }
 
 type settings struct {
-	command     command
+	command     Command
 	concurrency int
 }
 
 func (s *settings) Declare(k *config.Keys) {
-	config.Key(k, "Command", &s.command, commandType, "The program and its arguments, as a list. The arguments are templates.").Required().Secret()
+	config.Key(k, "Command", &s.command, CommandType, "The program and its arguments, as a list. The arguments are templates.").Required().Secret()
 	config.Key(k, "Concurrency", &s.concurrency, config.Count, "How many copies of the program may run at once.").Default("16")
 }
 
@@ -47,7 +47,7 @@ func (s *settings) Open(_ context.Context, env *node.Env) (node.Persister, error
 }
 
 func (s *settings) run(ctx context.Context, env *node.Env, m xqueue.Message) (program.Exit, error) {
-	args, err := s.command.fill(m)
+	args, err := s.command.Fill(m)
 	if err != nil {
 		return program.Exit{}, err
 	}

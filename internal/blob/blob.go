@@ -1,0 +1,219 @@
+// Package blob keeps values that are too large for one NATS message in the
+// JetStream object store.
+package blob
+
+import (
+	"bytes"
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"qflow/internal/streams"
+	"qflow/xqueue"
+)
+
+const (
+	// MaxSize leaves room for properties beside the largest body.
+	MaxSize = 2 * xqueue.MaxBody
+	// patience is how long a call tries again, which outlasts an election.
+	patience = 30 * time.Second
+	pause    = 250 * time.Millisecond
+	// A try is given up after tryTime, and a second more for each slowRate bytes.
+	tryTime  = 5 * time.Second
+	slowRate = 2 << 20
+	// staleReads is how often a replica that lags may deny that a value exists.
+	staleReads = 4
+)
+
+// ErrNotFound says that no value has the name.
+var ErrNotFound = jetstream.ErrObjectNotFound
+
+// Config describes a bucket. One that exists is used as it is.
+type Config struct {
+	Bucket string
+	// Replicas of 0 is three on a cluster that can hold them, else one.
+	Replicas int
+	// MaxAge removes what its writer never deleted; 0 keeps values for ever.
+	MaxAge time.Duration
+}
+
+// A Store is one bucket. It is safe for concurrent use. Its calls ride out a
+// server restart or an election, and fail after 30 seconds without a server.
+type Store struct {
+	js     jetstream.JetStream
+	config Config
+
+	mu      sync.Mutex
+	objects jetstream.ObjectStore
+}
+
+// New touches no server: the bucket is created for the first value.
+func New(js jetstream.JetStream, config Config) *Store { return &Store{js: js, config: config} }
+
+// Fits reports whether one message can carry so many bytes, with room left for
+// a few headers.
+func Fits(conn *nats.Conn, size int) bool { return size <= Room(conn) }
+
+// Room is the largest size that [Fits].
+func Room(conn *nats.Conn) int {
+	const headers = 512
+	return max(int(conn.MaxPayload())-headers, headers)
+}
+
+// Put stores a value, replacing any of that name. A full bucket gives an error
+// that wraps [xqueue.ErrOverload].
+func (s *Store) Put(ctx context.Context, name string, value []byte) error {
+	if len(value) > MaxSize {
+		return fmt.Errorf("%w: %d bytes are above the limit of %d for a stored value", xqueue.ErrTooLarge, len(value), MaxSize)
+	}
+	return s.retry(ctx, "store", len(value), true, func(try context.Context, objects jetstream.ObjectStore) error {
+		chunk := uint32(min(128<<10, Room(s.js.Conn())))
+		meta := jetstream.ObjectMeta{Name: name, Opts: &jetstream.ObjectMetaOptions{ChunkSize: chunk}}
+		_, err := objects.Put(try, meta, &cancellable{ctx, bytes.NewReader(value)})
+		if streams.Refused(err) { // the entry may be in, without all its chunks
+			_ = s.remove(try, objects, name)
+		}
+		return err
+	})
+}
+
+// Get returns a value, checked against its digest, or an error that wraps [ErrNotFound].
+func (s *Store) Get(ctx context.Context, name string) (value []byte, err error) {
+	err = s.retry(ctx, "read", 0, false, func(try context.Context, objects jetstream.ObjectStore) error {
+		info, err := objects.GetInfo(try, name)
+		if err != nil {
+			return err
+		}
+		if info.Size > MaxSize {
+			return fmt.Errorf("%w: it has %d bytes, above the limit of %d", xqueue.ErrTooLarge, info.Size, MaxSize)
+		}
+		read, cancel := context.WithTimeout(ctx, timeFor(int(info.Size)))
+		defer cancel()
+		object, err := objects.Get(read, name)
+		if err != nil {
+			return err
+		}
+		defer object.Close()
+		buffer := bytes.NewBuffer(make([]byte, 0, info.Size+bytes.MinRead))
+		_, err = buffer.ReadFrom(io.LimitReader(object, MaxSize+1))
+		value = buffer.Bytes()
+		return err
+	})
+	return value, err
+}
+
+// Delete removes a value without a trace. One that is not there is no error.
+func (s *Store) Delete(ctx context.Context, name string) error {
+	return s.retry(ctx, "delete", 0, false, func(try context.Context, objects jetstream.ObjectStore) error {
+		return s.remove(try, objects, name)
+	})
+}
+
+// remove purges the value's subjects, since the store's own Delete leaves a marker for ever.
+func (s *Store) remove(ctx context.Context, objects jetstream.ObjectStore, name string) error {
+	info, err := objects.GetInfo(ctx, name, jetstream.GetObjectInfoShowDeleted())
+	if errors.Is(err, ErrNotFound) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	stream, err := s.js.Stream(ctx, "OBJ_"+s.config.Bucket)
+	if err != nil {
+		return err
+	}
+	prefix := "$O." + s.config.Bucket
+	if err := stream.Purge(ctx, jetstream.WithPurgeSubject(prefix+".C."+info.NUID)); err != nil {
+		return err
+	}
+	return stream.Purge(ctx, jetstream.WithPurgeSubject(prefix+".M."+base64.URLEncoding.EncodeToString([]byte(name))))
+}
+
+func timeFor(size int) time.Duration { return tryTime + time.Duration(size/slowRate)*time.Second }
+
+func (s *Store) retry(ctx context.Context, verb string, size int, create bool, do func(context.Context, jetstream.ObjectStore) error) error {
+	giveUp := time.Now().Add(patience)
+	for tries := 1; ; tries++ {
+		err := s.try(ctx, size, create, do)
+		switch {
+		case err == nil, verb == "delete" && errors.Is(err, ErrNotFound):
+			return nil
+		case streams.Refused(err), errors.Is(err, xqueue.ErrTooLarge), errors.Is(err, ErrNotFound) && tries >= staleReads,
+			s.js.Conn().IsClosed(), time.Now().After(giveUp):
+			return fmt.Errorf("cannot %s a large value in the bucket %s: %w", verb, s.config.Bucket, err)
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(pause):
+		}
+	}
+}
+
+func (s *Store) try(ctx context.Context, size int, create bool, do func(context.Context, jetstream.ObjectStore) error) error {
+	// The try outlives its caller a little, to remove the chunks that it wrote.
+	try, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeFor(size))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, cancel) })()
+	objects, err := s.open(try, create)
+	if err != nil {
+		return err
+	}
+	if err = do(try, objects); err == nil {
+		return nil
+	}
+	s.mu.Lock()
+	s.objects = nil // the bucket may be gone
+	s.mu.Unlock()
+	if streams.Refused(err) {
+		return streams.Explain(err)
+	}
+	return err
+}
+
+func (s *Store) open(ctx context.Context, create bool) (jetstream.ObjectStore, error) {
+	s.mu.Lock()
+	objects := s.objects
+	s.mu.Unlock()
+	if objects != nil {
+		return objects, nil
+	}
+	objects, err := s.js.ObjectStore(ctx, s.config.Bucket)
+	if errors.Is(err, jetstream.ErrBucketNotFound) {
+		if !create {
+			return nil, ErrNotFound
+		}
+		objects, err = streams.Replicated(s.js.Conn(), s.config.Replicas, func(replicas int) (jetstream.ObjectStore, error) {
+			return s.js.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: s.config.Bucket, TTL: s.config.MaxAge, Replicas: replicas})
+		})
+	}
+	if errors.Is(err, jetstream.ErrBucketExists) { // another process was quicker
+		objects, err = s.js.ObjectStore(ctx, s.config.Bucket)
+	}
+	if err != nil {
+		return nil, streams.Explain(err)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.objects = objects
+	return objects, nil
+}
+
+// A cancellable reader fails once its context has ended.
+type cancellable struct {
+	ctx context.Context
+	io.Reader
+}
+
+func (c *cancellable) Read(p []byte) (int, error) {
+	if err := c.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return c.Reader.Read(p)
+}
