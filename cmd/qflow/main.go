@@ -19,6 +19,7 @@ import (
 	"qflow/node/logio"
 	"qflow/node/natsio"
 	"qflow/node/sqlio"
+	"qflow/node/workerpool"
 )
 
 // errFailed makes the exit status 1: a case, a message or a job failed. On its
@@ -60,6 +61,7 @@ func rootCommand() *cobra.Command {
 		schemaCommand(),
 		sendCommand(),
 		versionCommand(),
+		workerCommand(),
 	)
 	root.InitDefaultCompletionCmd()
 	if completion, _, err := root.Find([]string{"completion"}); err == nil {
@@ -88,6 +90,7 @@ func flowOptions(hub *natsio.Hub) flow.Options {
 		hub.Classes(),
 		httpio.Classes(),
 		execio.Classes(),
+		workerpool.Classes(hub),
 		sqlio.Classes(),
 		logio.Classes(),
 		formatter.Classes(),
