@@ -46,20 +46,24 @@ func (f *Flow) check(d *config.Decoder) {
 	})
 	f.checkNames(d)
 	f.checkCycles(d, consumers)
+	consumed := sortedKeys(consumers)
 	for _, r := range f.receivers {
-		if _, taken := consumers[r.link.Value]; r.link.Set && !taken {
-			d.Errorf(r.link.Pos, "no node or persister takes from link %q; %s", r.link.Value, config.Suggest(r.link.Value, sortedKeys(consumers)))
+		if _, taken := consumers[r.link.Value]; r.link.Set && !taken && !d.Full() {
+			d.Errorf(r.link.Pos, "no node or persister takes from link %q; %s", r.link.Value, config.Suggest(r.link.Value, consumed))
 		}
 		if r.traits().Durable {
 			checkNothingLost(d, r, r.link.Value, consumers, map[string]bool{})
 		}
 	}
+	takers := statementTakers(consumers)
 	for _, spec := range f.nodes {
 		for _, rule := range spec.Rules.Rules {
-			checkRule(d, spec, rule, consumers)
+			checkRule(d, spec, rule, consumers, takers)
 		}
 	}
-	f.noteLooseEnds(d, consumers)
+	if d.ErrorCount() == 0 {
+		f.noteLooseEnds(d, consumers)
+	}
 }
 
 func (f *Flow) checkNames(d *config.Decoder) {
@@ -79,24 +83,27 @@ func (f *Flow) checkNames(d *config.Decoder) {
 }
 
 func (f *Flow) checkCycles(d *config.Decoder, consumers map[string]consumer) {
-	cleared := map[*node.Spec]bool{}
-	var visit func(spec *node.Spec, path []string)
-	visit = func(spec *node.Spec, path []string) {
-		path = append(path, spec.LinkName.Value)
+	var path []string
+	onPath, visited := map[string]int{}, map[*node.Spec]bool{}
+	var visit func(spec *node.Spec)
+	visit = func(spec *node.Spec) {
+		if spec == nil || visited[spec] || d.Full() {
+			return
+		}
+		link := spec.LinkName.Value
+		visited[spec], onPath[link], path = true, len(path), append(path, link)
 		for _, out := range spec.OutLinks {
-			next := consumers[out.Name.Value].node
-			if start := slices.Index(path, out.Name.Value); start >= 0 && out.Name.Set {
+			if start, found := onPath[out.Name.Value]; found && out.Name.Set {
 				d.Errorf(out.Name.Pos, "the links form a cycle, %s > %s: send on another link here", strings.Join(path[start:], " > "), out.Name.Value)
-			} else if next != nil && !cleared[next] {
-				visit(next, path)
+			} else {
+				visit(consumers[out.Name.Value].node)
 			}
 		}
-		cleared[spec] = true
+		delete(onPath, link)
+		path = path[:len(path)-1]
 	}
 	for _, spec := range f.nodes {
-		if !cleared[spec] {
-			visit(spec, nil)
-		}
+		visit(spec)
 	}
 }
 
@@ -126,7 +133,7 @@ func checkNothingLost(d *config.Decoder, r *endpoint, link string, consumers map
 }
 
 // checkRule holds a ruleset against the persisters that it sends to.
-func checkRule(d *config.Decoder, spec *node.Spec, rule *ruleset.Rule, consumers map[string]consumer) {
+func checkRule(d *config.Decoder, spec *node.Spec, rule *ruleset.Rule, consumers map[string]consumer, takers func(link string) []*endpoint) {
 	if rule.Kind != ruleset.Map {
 		return
 	}
@@ -138,9 +145,9 @@ func checkRule(d *config.Decoder, spec *node.Spec, rule *ruleset.Rule, consumers
 					rule.Name, strings.ToUpper(reads), p.name.Value, strings.ToUpper(replies))
 			}
 		}
-		for _, p := range persistersBehind(name, consumers, map[string]bool{}) {
+		for _, p := range takers(name) {
 			field := p.traits().StatementField
-			if pos, writes := rule.Writes(link, field); field != "" && writes {
+			if pos, writes := rule.Writes(link, field); writes {
 				d.Errorf(pos, "this writes message values into %s, which persister %q runs as SQL: put the statement in that persister's Template, where values are bound",
 					field, p.name.Value)
 			}
@@ -148,24 +155,36 @@ func checkRule(d *config.Decoder, spec *node.Spec, rule *ruleset.Rule, consumers
 	}
 }
 
-// persistersBehind are those that a message on a link can reach, through any nodes.
-func persistersBehind(link string, consumers map[string]consumer, seen map[string]bool) (found []*endpoint) {
-	c := consumers[link]
-	if c.persister != nil {
-		return []*endpoint{c.persister}
-	}
-	if c.node != nil && !seen[link] {
-		seen[link] = true
-		for _, out := range c.node.OutLinks {
-			found = append(found, persistersBehind(out.Name.Value, consumers, seen)...)
+// statementTakers returns a function that finds, for a link, the persisters
+// behind it, through any nodes, that take their SQL from the message.
+func statementTakers(consumers map[string]consumer) (behind func(link string) []*endpoint) {
+	known := map[string][]*endpoint{}
+	behind = func(link string) []*endpoint {
+		found, seen := known[link]
+		if seen {
+			return found
 		}
+		known[link] = nil // in case of a cycle
+		if c := consumers[link]; c.node != nil {
+			for _, out := range c.node.OutLinks {
+				for _, p := range behind(out.Name.Value) {
+					if !slices.Contains(found, p) {
+						found = append(found, p)
+					}
+				}
+			}
+		} else if c.persister != nil && c.persister.traits().StatementField != "" {
+			found = []*endpoint{c.persister}
+		}
+		known[link] = found
+		return found
 	}
-	return found
+	return behind
 }
 
 // noteLooseEnds points out the links that are most likely misspelt.
 func (f *Flow) noteLooseEnds(d *config.Decoder, consumers map[string]consumer) {
-	if len(f.persisters) == 0 { // a flow for replay, or for a program to attach to
+	if len(f.receivers)+len(f.persisters) == 0 { // a flow for replay, or for a program to attach to
 		return
 	}
 	fed := map[string]bool{f.firstLink(): true}
@@ -180,9 +199,10 @@ func (f *Flow) noteLooseEnds(d *config.Decoder, consumers map[string]consumer) {
 			}
 		}
 	}
+	sentOn := sortedKeys(fed)
 	for _, p := range f.persisters {
 		if !fed[p.link.Value] {
-			d.Notef(p.link.Pos, "nothing sends on link %q; %s", p.link.Value, config.Suggest(p.link.Value, sortedKeys(fed)))
+			d.Notef(p.link.Pos, "nothing sends on link %q; %s", p.link.Value, config.Suggest(p.link.Value, sentOn))
 		}
 	}
 }

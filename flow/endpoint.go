@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"regexp"
@@ -77,7 +78,11 @@ func (l *loader) decodeEndpoint(d *config.Decoder, v config.Value, s side) (*end
 	}
 	located := func(key string) config.At[string] {
 		member := v.Member(key)
-		return config.At[string]{Value: member.Text(), Pos: member.Pos(), Set: member.Kind() != config.Absent}
+		text, err := expandVariables(member.Text())
+		if err != nil { // it is reported when the settings are read
+			text = member.Text()
+		}
+		return config.At[string]{Value: text, Pos: member.Pos(), Set: member.Kind() != config.Absent}
 	}
 	e, className := &endpoint{name: located("Name"), link: located("LinkName")}, located("ClassName")
 	if l.reading == nodesOnly {
@@ -85,17 +90,23 @@ func (l *loader) decodeEndpoint(d *config.Decoder, v config.Value, s side) (*end
 	}
 	var known []string
 	for _, class := range l.options.Classes {
-		if e.settings = s.newSettings(class); e.settings == nil {
+		named := slices.ContainsFunc(class.Names, func(name string) bool { return strings.EqualFold(name, className.Value) })
+		if e.settings = s.newSettings(class); e.settings == nil && named {
+			d.Errorf(className.Pos, "ClassName: %s is no %s: move it to the other list, of Receiver and Persister", class.Names[0], s)
+			return e, true
+		} else if e.settings == nil {
 			continue
 		}
-		if slices.ContainsFunc(class.Names, func(name string) bool { return strings.EqualFold(name, className.Value) }) {
+		if named {
 			e.class = class.Names[0]
 			return e, decodeExpanded(d, v, "the "+e.class, func(k *config.Keys) { e.declare(k, class) })
 		}
 		known = append(known, class.Names[0])
 	}
 	e.settings = nil
-	if className.Set {
+	if className.Set && len(known) == 0 {
+		d.Errorf(className.Pos, "ClassName: this program has no %s class %q: pass it in flow.Options.Classes", s, className.Value)
+	} else if className.Set {
 		shortName := className.Value[strings.LastIndexByte(className.Value, '.')+1:]
 		d.Errorf(className.Pos, "ClassName: qflow has no %s class %q; %s", s, className.Value, config.Suggest(shortName, known))
 	} else {
@@ -111,23 +122,34 @@ func decodeExpanded(d *config.Decoder, v config.Value, what string, declare func
 	return d.Object(v, what, declare)
 }
 
-var variable = regexp.MustCompile(`\$\$\{|\$\{([A-Za-z_]\w*)(:-[^}]*)?\}`)
+var (
+	// A ${ before anything but a letter is not a variable: ${1} is a group in a Substitution.
+	reference = regexp.MustCompile(`\$\$\{|\$\{[A-Za-z_][^}]*\}?`)
+	variable  = regexp.MustCompile(`(?s)^\$\{(\w+)(:-.*)?\}$`)
+)
 
 // expandVariables replaces ${NAME} and ${NAME:-default}. $${ is a plain ${.
-func expandVariables(text string) (expanded string, err error) {
-	expanded = variable.ReplaceAllStringFunc(text, func(reference string) string {
-		parts := variable.FindStringSubmatch(reference)
+func expandVariables(text string) (string, error) {
+	var faults []string
+	expanded := reference.ReplaceAllStringFunc(text, func(written string) string {
+		parts := variable.FindStringSubmatch(written)
+		if written == "$${" {
+			return "${"
+		} else if parts == nil || strings.Contains(parts[2], "${") {
+			faults = append(faults, "a ${ here begins no variable: write ${NAME} or ${NAME:-default}, or $${ for a plain ${")
+			return ""
+		}
 		name, fallback := parts[1], parts[2]
 		value, set := os.LookupEnv(name)
-		switch {
-		case name == "":
-			return "${"
-		case value == "" && fallback != "":
+		if value == "" && fallback != "" {
 			return strings.TrimPrefix(fallback, ":-")
-		case !set:
-			err = fmt.Errorf("the variable %s is not set: set it, or give a default as in ${%s:-text}", name, name)
+		} else if !set {
+			faults = append(faults, fmt.Sprintf("the variable %s is not set: set it, or give a default as in ${%[1]s:-text}", name))
 		}
 		return value
 	})
-	return expanded, err
+	if len(faults) > 0 {
+		return "", errors.New(strings.Join(slices.Compact(faults), "; "))
+	}
+	return expanded, nil
 }

@@ -30,8 +30,11 @@ type loader struct {
 
 func (l *loader) load(d *config.Decoder, file config.Value) {
 	f := l.flow
-	has := func(key string) bool { return file.Member(key).Kind() != config.Absent }
-	if !has("Node") && (has("OutLink") || has("LinkName") || has("Ruleset")) {
+	if file.Has("Cases") {
+		d.Errorf(file.Pos(), "this is a scenario, not a flow: run it with `qflow replay`")
+		return
+	}
+	if !file.Has("Node") && !file.Has("Persister") && (file.Has("OutLink") || file.Has("LinkName") || file.Has("Ruleset")) {
 		spec := new(node.Spec)
 		d.Object(file, "a node", func(k *config.Keys) { l.declareLoneNode(spec, k) })
 		f.name, f.nodes = spec.Name.Value, []*node.Spec{spec}
@@ -62,11 +65,11 @@ func (l *loader) declare(k *config.Keys) {
 	config.Key(k, "Name", &f.name, config.Name, "The name of the flow. Daemons that run flows of one name share the load.")
 	config.Key(k, "ConfigDir", &l.configDir, config.String, "The folder of the parts that are given by name; by default that of this file.")
 	config.Key(k, "NATS", &f.nats, l.natsType(), "The NATS server, and how to log in to it.")
-	config.Key(k, "Receiver", &f.receivers, config.List(config.Referable(k, l.endpointType(receiver), l.readPart)),
+	config.Key(k, "Receiver", &f.receivers, config.OneOrList(config.Referable(k, l.endpointType(receiver), l.readPart)),
 		"Where messages come from: objects, or the names of keys or files that hold them.")
-	config.Key(k, "Node", &f.nodes, config.List(config.Referable(k, nodeType, l.readPart)),
+	config.Key(k, "Node", &f.nodes, config.OneOrList(config.Referable(k, nodeType, l.readPart)),
 		"The MapReduceNodes: objects, or the names of keys or files that hold them.")
-	config.Key(k, "Persister", &f.persisters, config.List(config.Referable(k, l.endpointType(persister), l.readPart)),
+	config.Key(k, "Persister", &f.persisters, config.OneOrList(config.Referable(k, l.endpointType(persister), l.readPart)),
 		"Where messages and sub-requests go: objects, or the names of keys or files that hold them.")
 	k.Part()
 }

@@ -3,6 +3,7 @@ package flow
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"iter"
 	"log/slog"
 	"path/filepath"
@@ -95,13 +96,16 @@ func (c *flowCache) of(script *scenario.Case, override string) (*Flow, error) {
 	if f, seen := c.loaded[key]; seen {
 		return f, nil
 	}
+	if script.OwnFlow && key.path == "" { // no other case has it
+		defer delete(c.loaded, key)
+	}
 	c.loaded[key] = nil
 	var d config.Decoder
 	file := key.inline
 	if key.path != "" {
 		var err error
 		if file, err = d.ReadFile(key.path); err != nil {
-			return nil, script.Fault(err)
+			return nil, script.Fault(fmt.Errorf("cannot read its flow: %w", err))
 		}
 	} else if file.Kind() == config.Absent {
 		return nil, script.Fault(errors.New("there is no flow to replay: add a Flow key, or pass --flow"))

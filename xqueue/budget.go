@@ -20,11 +20,13 @@ func NewBudget(limit int64) *Budget { return &Budget{limit: limit} }
 
 // Take claims n bytes, or returns an error that wraps [ErrOverload]. It never waits.
 func (b *Budget) Take(n int) error {
-	if b.held.Add(int64(n)) > b.limit {
-		b.held.Add(int64(-n))
-		return fmt.Errorf("%w: %d more bytes would pass the limit of %d held at once (--max-bytes)", ErrOverload, n, b.limit)
+	// A claim that is refused is never counted, or it would get others refused too.
+	for held := b.held.Load(); held+int64(n) <= b.limit; held = b.held.Load() {
+		if b.held.CompareAndSwap(held, held+int64(n)) {
+			return nil
+		}
 	}
-	return nil
+	return fmt.Errorf("%w: %d more bytes would pass the limit of %d held at once (--max-bytes)", ErrOverload, n, b.limit)
 }
 
 // Give returns n bytes that were taken.

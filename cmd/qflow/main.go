@@ -50,6 +50,7 @@ func rootCommand() *cobra.Command {
 		Example: `  qflow check flow.json
   qflow replay testdata
   qflow run flow.json`,
+		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
@@ -63,11 +64,30 @@ func rootCommand() *cobra.Command {
 		versionCommand(),
 		workerCommand(),
 	)
-	root.InitDefaultCompletionCmd()
-	if completion, _, err := root.Find([]string{"completion"}); err == nil {
-		completion.Example = "  source <(qflow completion bash)"
-	}
+	root.SetVersionTemplate(versionLine() + "\n")
+	completeBuiltIns(root)
 	return root
+}
+
+// completeBuiltIns gives cobra's own commands an example, and has them refuse what they do not know.
+func completeBuiltIns(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	help, _, _ := root.Find([]string{"help"})
+	help.Example = "  qflow help run"
+	help.Args = func(_ *cobra.Command, topic []string) error {
+		_, _, err := root.Find(topic)
+		return err
+	}
+
+	root.InitDefaultCompletionCmd()
+	completion, _, _ := root.Find([]string{"completion"})
+	completion.Example = "  source <(qflow completion bash)"
+	completion.RunE = func(cmd *cobra.Command, _ []string) error {
+		return usageError(cmd, errors.New("name a shell: bash, fish, powershell or zsh"))
+	}
+	for _, shell := range completion.Commands() {
+		shell.Example = fmt.Sprintf("  qflow completion %s > qflow.%[1]s", shell.Name())
+	}
 }
 
 func usageError(cmd *cobra.Command, err error) error {

@@ -2,11 +2,10 @@ package main
 
 import (
 	"bufio"
-	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io"
+	"os/signal"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -24,9 +23,11 @@ func replayCommand() *cobra.Command {
 		Use:   "replay PATH...",
 		Short: "Run scenario files, or all under a folder, in virtual time",
 		Example: `  qflow replay testdata
-  qflow replay --flow flow.json --json messages.jsonl`,
+  qflow replay --flow flow.json --json messages.jsonl
+  echo '{"Body": "hello"}' | qflow replay --flow flow.json -`,
 		Args: arguments(cobra.MinimumNArgs(1)),
 		RunE: func(cmd *cobra.Command, paths []string) (err error) {
+			signal.Reset() // there is nothing to finish, so a signal may end it at once
 			if options.Log, err = logging.logger(cmd.ErrOrStderr()); err != nil {
 				return err
 			}
@@ -34,11 +35,11 @@ func replayCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			report := &replayReport{out: bufio.NewWriter(cmd.OutOrStdout()), errOut: cmd.ErrOrStderr(), asJSON: asJSON}
+			report := &replayReport{out: bufio.NewWriterSize(cmd.OutOrStdout(), 64<<10), errOut: cmd.ErrOrStderr(), asJSON: asJSON}
 			for _, file := range files {
-				report.replay(cmd.Context(), file, options)
+				report.replay(file, options)
 			}
-			return cmp.Or(cmd.Context().Err(), report.close())
+			return report.close()
 		},
 	}
 	cmd.Flags().StringVar(&options.Flow, "flow", "", "replay against this flow `file`, whatever the scenarios name")
@@ -55,11 +56,9 @@ type replayReport struct {
 	passed, failed, unreadable int
 }
 
-func (r *replayReport) replay(ctx context.Context, file string, options flow.ReplayOptions) {
+func (r *replayReport) replay(file string, options flow.ReplayOptions) {
 	for c, err := range flow.Replay(file, options) {
 		switch {
-		case ctx.Err() != nil:
-			return
 		case err != nil:
 			r.unreadable++
 			r.out.Flush()
@@ -71,6 +70,9 @@ func (r *replayReport) replay(ctx context.Context, file string, options flow.Rep
 			r.out.Write(msgfile.AppendResult(r.out.AvailableBuffer(), c.Result()))
 		default:
 			r.judge(r.out, file, c)
+		}
+		if file == "-" { // somebody may be waiting for each answer
+			r.out.Flush()
 		}
 	}
 }

@@ -22,6 +22,10 @@ func version() string {
 	return "v0.0.0-devel"
 }
 
+func versionLine() string {
+	return fmt.Sprintf("qflow %s (%s, %s/%s)", version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+}
+
 func versionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "version",
@@ -29,7 +33,7 @@ func versionCommand() *cobra.Command {
 		Example: "  qflow version",
 		Args:    arguments(cobra.NoArgs),
 		Run: func(cmd *cobra.Command, _ []string) {
-			fmt.Fprintf(cmd.OutOrStdout(), "qflow %s (%s, %s/%s)\n", version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+			fmt.Fprintln(cmd.OutOrStdout(), versionLine())
 		},
 	}
 }

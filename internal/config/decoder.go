@@ -17,6 +17,7 @@ type Decoder struct {
 	Expand func(string) (string, error)
 
 	errors, notes []problem
+	errorCount    int
 	// key is the one whose value is being decoded, for an error to name.
 	key string
 	// secret is set while that value must not be quoted.
@@ -28,14 +29,22 @@ type problem struct {
 	text string
 }
 
+// maxProblems is how many errors, and how many notes, one run reports.
+const maxProblems = 1000
+
 // Errorf reports what is wrong at a place, and the fix.
 func (d *Decoder) Errorf(pos Pos, format string, args ...any) {
-	d.errors = append(d.errors, problem{pos, fmt.Sprintf(format, args...)})
+	if !d.Full() {
+		d.errors = append(d.errors, problem{pos, fmt.Sprintf(format, args...)})
+	}
+	d.errorCount++
 }
 
 // Notef reports something that loads, but that its author should know of.
 func (d *Decoder) Notef(pos Pos, format string, args ...any) {
-	d.notes = append(d.notes, problem{pos, "note: " + fmt.Sprintf(format, args...)})
+	if len(d.notes) < maxProblems {
+		d.notes = append(d.notes, problem{pos, "note: " + fmt.Sprintf(format, args...)})
+	}
 }
 
 // Invalid reports a fault in the value being decoded, naming its key.
@@ -48,7 +57,10 @@ func (d *Decoder) Invalid(v Value, format string, args ...any) {
 }
 
 // ErrorCount is the number of errors so far.
-func (d *Decoder) ErrorCount() int { return len(d.errors) }
+func (d *Decoder) ErrorCount() int { return d.errorCount }
+
+// Full reports whether no more errors are kept, so that a long search for them may stop.
+func (d *Decoder) Full() bool { return d.errorCount >= maxProblems }
 
 // Err has a line for each error, in the order of the files; it is nil if there is none.
 func (d *Decoder) Err() error {
@@ -62,28 +74,36 @@ func (d *Decoder) Err() error {
 func (d *Decoder) Notes() []string { return lines(d.notes) }
 
 func lines(problems []problem) []string {
-	const most = 200
 	slices.SortStableFunc(problems, func(a, b problem) int {
 		return cmp.Or(cmp.Compare(a.pos.File(), b.pos.File()), cmp.Compare(a.pos.offset, b.pos.offset))
 	})
 	var out []string
-	for _, p := range problems[:min(most, len(problems))] {
-		out = append(out, strings.TrimPrefix(p.pos.String()+": "+p.text, ": "))
+	for _, p := range problems {
+		out = append(out, strings.TrimPrefix(p.pos.String()+": "+shortLine(p.text), ": "))
 	}
-	if len(problems) > most {
-		out = append(out, fmt.Sprintf("and %d more", len(problems)-most))
+	if len(problems) == maxProblems {
+		out = append(out, fmt.Sprintf("stopped at the limit of %d: mend these to see any others", maxProblems))
 	}
 	return slices.Compact(out)
+}
+
+// shortLine keeps a text that quotes the file to one line. The fix is at its end.
+func shortLine(text string) string {
+	const kept = 500
+	if len(text) > 3*kept {
+		text = strings.ToValidUTF8(text[:kept]+" ... "+text[len(text)-kept:], "")
+	}
+	return strings.NewReplacer("\n", `\n`, "\r", `\r`, "\x1b", `\x1b`).Replace(text)
 }
 
 // Suggest gives the fix for a name that is not among the known ones: the
 // nearest of them if one is near, else the choices.
 func Suggest(name string, known []string) string {
-	const mostListed, longestName = 40, 100
+	const mostListed, mostCompared, longestName = 40, 1000, 100
 	nearest, least := "", len(name)/3+2
-	for _, candidate := range known {
-		if len(name) > longestName {
-			break
+	for _, candidate := range known[:min(len(known), mostCompared)] {
+		if max(len(name), len(candidate)) > longestName {
+			continue
 		}
 		if distance := levenshtein.ComputeDistance(strings.ToLower(name), strings.ToLower(candidate)); distance < least {
 			nearest, least = candidate, distance

@@ -96,7 +96,13 @@ func (k *Keys) Part() {
 func Referable[T any](k *Keys, t Type[T], elsewhere func(d *Decoder, name Value) Value) Type[T] {
 	k.spare = schemaOf("object")
 	var byName map[string][2]Value
+	listed := map[string]bool{}
 	byReference := Type[T]{func(d *Decoder, name Value) (value T, ok bool) {
+		if listed[name.Text()] {
+			d.Invalid(name, "%q is listed twice: keep one", name.Text())
+			return value, false
+		}
+		listed[name.Text()] = true
 		if byName == nil {
 			byName = map[string][2]Value{}
 			for key, member := range k.object.Members() {
@@ -149,8 +155,8 @@ func (d *Decoder) Object(v Value, what string, declare func(*Keys)) bool {
 	}
 	d.key, d.secret = outerKey, outerSecret
 	for _, name := range undeclared {
-		if !k.claimed[name.Pos()] {
-			d.Errorf(name.Pos(), "unknown key %.100q in %s; %s", name.Text(), what, Suggest(name.Text(), k.names()))
+		if !k.claimed[name.Pos()] && !d.Full() {
+			d.Errorf(name.Pos(), "unknown key %.100q in %s; %s", name.Text(), what, k.fixFor(name))
 		}
 	}
 	for _, check := range k.checks {
@@ -185,15 +191,19 @@ func (k *Keys) find(name string) *Declared {
 	return nil
 }
 
-// names are the keys worth suggesting.
-func (k *Keys) names() []string {
+// fixFor says what to do about an unknown key.
+func (k *Keys) fixFor(name Value) string {
 	var names []string
 	for _, key := range k.declared {
 		if !slices.Contains(unusedQBrokerKeys, key.name) {
 			names = append(names, key.name)
 		}
 	}
-	return names
+	fix := Suggest(name.Text(), names)
+	if k.spare != nil && strings.HasPrefix(fix, "use") {
+		return "if it holds a part or a ruleset, list its name; else " + fix
+	}
+	return fix
 }
 
 // ObjectSchema describes the object whose keys declare states.

@@ -162,6 +162,10 @@ func List[T any](t Type[T]) Type[[]T] {
 		}
 		list := []T{}
 		for element := range v.Elements() {
+			if d.Full() {
+				d.errorCount++ // so that no caller takes the list for whole
+				break
+			}
 			if value, ok := t.Decode(d, element); ok {
 				list = append(list, value)
 			}
@@ -185,10 +189,17 @@ func Either[T any](kind Kind, ofKind, other Type[T]) Type[T] {
 	}, func() *Schema { return &Schema{AnyOf: []*Schema{ofKind.Schema(), other.Schema()}} }}
 }
 
+// OrNull is t, or null for its zero value.
+func OrNull[T any](t Type[T]) Type[T] {
+	null := Type[T]{func(*Decoder, Value) (zero T, ok bool) { return zero, true }, schemaOf("null")}
+	return Either(NullKind, null, t)
+}
+
 // An Entry is a member of an object whose names are the user's own.
 type Entry[T any] struct {
 	Name  string
 	Value T
+	Pos   Pos // of the name
 }
 
 // Map is an object with names of the user's choosing, which are case-sensitive.
@@ -205,7 +216,7 @@ func Map[T any](t Type[T]) Type[[]Entry[T]] {
 			if seen[name] {
 				d.Invalid(key, "%q is repeated: keep one", name)
 			} else if value, ok := t.Decode(d, member); ok {
-				entries = append(entries, Entry[T]{name, value})
+				entries = append(entries, Entry[T]{name, value, key.Pos()})
 			}
 			seen[name] = true
 		}

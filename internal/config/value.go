@@ -6,25 +6,12 @@ package config
 import (
 	"bytes"
 	"fmt"
-	"io"
 	"iter"
-	"os"
-	"regexp"
-	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"unicode/utf8"
 
 	"github.com/tailscale/hujson"
-
-	"qflow/internal/text"
-)
-
-// The limits of a file.
-const (
-	MaxSize  = 16 << 20
-	MaxDepth = 1000
 )
 
 // A source is the text of a file.
@@ -33,8 +20,25 @@ type source struct {
 	text      []byte
 	firstLine int
 
-	index      sync.Once
-	lineStarts []int
+	// Places are mostly asked for in order, so each is counted on from the last.
+	mu   sync.Mutex
+	last struct{ offset, lines, columns int }
+}
+
+func (s *source) locate(offset int) (line, column int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	at := &s.last
+	if offset < at.offset {
+		at.offset, at.lines, at.columns = 0, 0, 0
+	}
+	passed := s.text[at.offset:offset]
+	if end := bytes.LastIndexByte(passed, '\n'); end >= 0 {
+		at.lines += bytes.Count(passed, []byte("\n"))
+		at.columns, passed = 0, passed[end+1:]
+	}
+	at.offset, at.columns = offset, at.columns+utf8.RuneCount(passed)
+	return s.firstLine + at.lines, 1 + at.columns
 }
 
 // A Pos is a place in a file. The zero Pos is no place.
@@ -53,23 +57,11 @@ func (p Pos) File() string {
 
 // String is "file:line:column".
 func (p Pos) String() string {
-	s := p.source
-	if s == nil {
+	if p.source == nil {
 		return ""
 	}
-	s.index.Do(func() {
-		at := 0
-		for line := range bytes.Lines(s.text) {
-			s.lineStarts = append(s.lineStarts, at)
-			at += len(line)
-		}
-	})
-	line, _ := slices.BinarySearch(s.lineStarts, p.offset+1)
-	if line == 0 {
-		return fmt.Sprintf("%s:%d:1", s.name, s.firstLine)
-	}
-	column := utf8.RuneCount(s.text[s.lineStarts[line-1]:p.offset]) + 1
-	return fmt.Sprintf("%s:%d:%d", s.name, s.firstLine+line-1, column)
+	line, column := p.source.locate(p.offset)
+	return fmt.Sprintf("%s:%d:%d", p.source.name, line, column)
 }
 
 // A Kind is a type of JSON value.
@@ -94,107 +86,6 @@ func (k Kind) String() string {
 type Value struct {
 	source *source
 	json   *hujson.Value
-}
-
-// ReadFile parses a file. See [Parse].
-func (d *Decoder) ReadFile(path string) (Value, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return Value{}, err
-	}
-	defer file.Close()
-	content, err := io.ReadAll(io.LimitReader(text.NewReader(file), MaxSize+1))
-	if err != nil {
-		return Value{}, err
-	}
-	if len(content) > MaxSize {
-		return Value{}, fmt.Errorf("%s is larger than the limit of 16 MiB: split it into several files", path)
-	}
-	return d.Parse(path, 1, content), nil
-}
-
-var syntaxError = regexp.MustCompile(`(?s)^hujson: line (\d+), column (\d+): (.*)`)
-
-// Parse reads JSON that may have comments and trailing commas, and that begins
-// on the given line of the named file. After a syntax error the value is [Absent].
-func (d *Decoder) Parse(name string, firstLine int, content []byte) Value {
-	s := &source{name: name, text: text.TrimBOM(content), firstLine: firstLine}
-	if offset, fault := unreadable(s.text); fault != "" {
-		d.Errorf(Pos{s, offset}, "%s", fault)
-		return Value{}
-	}
-	// The parser wants a line comment to end with a newline, even at the end of the file.
-	root, err := hujson.Parse(append(slices.Clip(s.text), '\n'))
-	if err != nil {
-		offset, fault := 0, err.Error()
-		if parts := syntaxError.FindStringSubmatch(fault); parts != nil {
-			line, _ := strconv.Atoi(parts[1])
-			column, _ := strconv.Atoi(parts[2])
-			offset, fault = offsetOf(s.text, line, column), parts[3]
-		}
-		d.Errorf(Pos{s, offset}, "not valid JSON: %.200s; look for a missing comma, quote or bracket here or just before", fault)
-		return Value{}
-	}
-	return Value{s, &root}
-}
-
-func offsetOf(content []byte, line, column int) int {
-	offset := 0
-	for range line - 1 {
-		offset += bytes.IndexByte(content[offset:], '\n') + 1
-	}
-	return min(offset+column-1, len(content))
-}
-
-// unreadable finds what the parser would misread or overflow its stack on.
-func unreadable(content []byte) (offset int, fault string) {
-	if len(bytes.TrimSpace(content)) == 0 {
-		return 0, "the file is empty: it should hold a JSON object"
-	}
-	if at := bytes.IndexByte(content, 0); at >= 0 {
-		return at, "a NUL byte, as in UTF-16 without a byte-order mark: save the file as UTF-8"
-	}
-	for at, valid := 0, utf8.Valid(content); !valid; {
-		r, size := utf8.DecodeRune(content[at:])
-		if r == utf8.RuneError && size == 1 {
-			return at, fmt.Sprintf("the byte 0x%X is not UTF-8: save the file as UTF-8", content[at])
-		}
-		at += size
-	}
-	return tooDeep(content)
-}
-
-func tooDeep(content []byte) (offset int, fault string) {
-	skipTo := func(at int, end string) int {
-		if n := bytes.Index(content[at:], []byte(end)); n >= 0 {
-			return at + n + len(end) - 1
-		}
-		return len(content)
-	}
-	depth := 0
-	for at := 0; at < len(content); at++ {
-		switch rest := content[at:]; rest[0] {
-		case '"':
-			for at++; at < len(content) && content[at] != '"'; at++ {
-				if content[at] == '\\' {
-					at++
-				}
-			}
-		case '/':
-			if bytes.HasPrefix(rest, []byte("//")) {
-				at = skipTo(at, "\n")
-			} else if bytes.HasPrefix(rest, []byte("/*")) {
-				at = skipTo(at+2, "*/")
-			}
-		case '[', '{':
-			if depth++; depth > MaxDepth {
-				return at, fmt.Sprintf("nested deeper than the limit of %d levels", MaxDepth)
-			}
-		case ']', '}':
-			depth--
-		}
-	}
-	return 0, ""
 }
 
 // Pos is where the value begins.
@@ -232,6 +123,9 @@ func (v Value) Text() string {
 		return ""
 	}
 	if literal, ok := v.json.Value.(hujson.Literal); ok {
+		if literal[0] == '"' && bytes.IndexByte(literal, '\\') < 0 {
+			return string(literal[1 : len(literal)-1])
+		}
 		return literal.String()
 	}
 	plain := hujson.Value{Value: v.json.Value}.Clone()
@@ -278,6 +172,9 @@ func (v Value) Member(key string) Value {
 	}
 	return Value{}
 }
+
+// Has reports whether an object has a key, in any letter case.
+func (v Value) Has(key string) bool { return v.Member(key).Kind() != Absent }
 
 func stringValue(s string) Value {
 	return Value{json: &hujson.Value{Value: hujson.String(s)}}

@@ -46,7 +46,7 @@ func linesUpTo(r io.Reader, limit int) iter.Seq[Line] {
 				if bytes.HasSuffix(content, newline) {
 					continue
 				}
-				if line.Err = skipLine(reader); errors.Is(line.Err, io.EOF) {
+				if line.Err = skipLine(reader, limit); errors.Is(line.Err, io.EOF) {
 					return
 				}
 				more = line.Err == nil
@@ -72,7 +72,7 @@ func readLine(r *bufio.Reader, limit int) ([]byte, error) {
 	for size := 0; ; {
 		piece, err := r.ReadSlice('\n')
 		if size += len(piece); size > limit {
-			return piece, fmt.Errorf("%w: the line is longer than the limit of %d MiB", xqueue.ErrTooLarge, limit>>20)
+			return piece, tooLong(limit)
 		}
 		switch {
 		case errors.Is(err, bufio.ErrBufferFull):
@@ -85,10 +85,17 @@ func readLine(r *bufio.Reader, limit int) ([]byte, error) {
 	}
 }
 
-func skipLine(r *bufio.Reader) error {
-	for {
+func tooLong(limit int) error {
+	return fmt.Errorf("%w: the line is longer than the limit of %d MiB", xqueue.ErrTooLarge, limit>>20)
+}
+
+// skipLine passes over the rest of a line that is too long, unless it seems to have no end.
+func skipLine(r *bufio.Reader, limit int) error {
+	const endless = 8 // times the limit
+	for size := limit; size < endless*limit; size += r.Size() {
 		if _, err := r.ReadSlice('\n'); !errors.Is(err, bufio.ErrBufferFull) {
 			return err
 		}
 	}
+	return fmt.Errorf("a line goes on past %d MiB, so the rest is not read: this is not JSON Lines", endless*(limit>>20))
 }

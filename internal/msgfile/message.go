@@ -25,13 +25,13 @@ var (
 
 // Declare states the keys of a message.
 func (m *Message) Declare(k *config.Keys) {
-	config.Key(k, "Link", &m.Link, config.String, "The link that the message is put on; by default the first node's input.")
+	config.Key(k, "Link", &m.Link, config.OrNull(config.String), "The link that the message is put on; by default the first node's input.")
 	DeclareContent(k, &m.Message)
 }
 
 // DeclareContent states the keys of a message that names no link, such as a reply.
 func DeclareContent(k *config.Keys, m *xqueue.Message) {
-	config.Key(k, "Properties", &m.Properties, propertiesType, "The properties, by name. A list repeats the name.")
+	config.Key(k, "Properties", &m.Properties, config.OrNull(propertiesType), "The properties, by name. A list repeats the name.")
 	plain := config.Key(k, "Body", &m.Body, bodyType, "The body. Anything but a string stands for its own JSON text.")
 	encoded := config.Key(k, "BodyBase64", &m.Body, config.Scalar(decodeBase64), "A body that is not text, in base64.")
 	k.Check(func(d *config.Decoder, _ config.Pos) {

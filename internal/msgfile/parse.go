@@ -78,7 +78,9 @@ func parseObject(content []byte) (string, error) {
 	default:
 		return "", err
 	}
-	object = strings.TrimSpace(object)
+	if object = strings.TrimSpace(object); object[0] == '[' {
+		return "", errors.New("want an object in { }, not a list: write one message on each line, as `jq -c '.[]'` does")
+	}
 	return object, checkObject(object)
 }
 
@@ -90,6 +92,9 @@ func checkObject(value string) error {
 }
 
 func (m *Message) set(key int, value string) (err error) {
+	if value == "null" && key < keyBody { // as a program writes a field that it left empty
+		return nil
+	}
 	switch key {
 	case keyLink:
 		m.Link, err = scalar(value)

@@ -32,6 +32,7 @@ type Case struct {
 	Replies map[string][]*Reply
 	Expect  *Expect
 
+	scripted []config.Entry[[]*Reply] // Replies, as written
 	// A case is at pos, or if it is a bare message, on a line of a file.
 	pos  config.Pos
 	file string
@@ -64,38 +65,36 @@ func (c *Case) Fault(err error) error { return fmt.Errorf("%s: %w", c.place(), e
 
 // CheckLinks refuses replies for a link that no sub-request can go to.
 func (c *Case) CheckLinks(known []string) error {
-	for link := range c.Replies {
-		if !slices.Contains(known, link) {
+	var faults []error
+	for _, link := range c.scripted {
+		if !slices.Contains(known, link.Name) {
 			known = slices.Compact(slices.Sorted(slices.Values(known)))
-			return c.Fault(fmt.Errorf("Replies: %q is no link that leaves the flow; %s", link, config.Suggest(link, known))) //nolint:staticcheck // it begins with a key's name
+			faults = append(faults, fmt.Errorf("%s: Replies: %.100q is no link that leaves the flow; %s", link.Pos, link.Name, config.Suggest(link.Name, known)))
 		}
 	}
-	return nil
+	return errors.Join(faults...)
 }
 
-var replyType = config.Either(config.NullKind,
-	config.Convert(config.Raw, func(config.Value) *Reply { return nil }),
-	config.Object("a reply", func(r *Reply, k *config.Keys) {
-		config.Key(k, "After", &r.After, config.DurationOrZero, "How long after its sub-request it comes.")
-		msgfile.DeclareContent(k, &r.Message)
-	}))
+var replyType = config.OrNull(config.Object("a reply", func(r *Reply, k *config.Keys) {
+	config.Key(k, "After", &r.After, config.DurationOrZero, "How long after its sub-request it comes.")
+	msgfile.DeclareContent(k, &r.Message)
+}))
 
 var caseType = config.Object("a case", func(c *Case, k *config.Keys) {
-	var replies []config.Entry[[]*Reply]
 	var message *msgfile.Message
 	config.Key(k, "Name", &c.Name, config.String, "What the case shows.")
 	config.Key(k, "Description", new(string), config.String, "A note for readers.")
 	config.Key(k, "Flow", &c.Flow, config.Raw, "A flow for this case alone.")
 	config.Key(k, "Message", &message, config.Object("a message", (*msgfile.Message).Declare), "What is sent in.")
-	config.Key(k, "Replies", &replies, config.Map(config.OneOrList(replyType)), "For each link, the replies to its sub-requests in turn.")
+	config.Key(k, "Replies", &c.scripted, config.Map(config.OneOrList(replyType)), "For each link, the replies to its sub-requests in turn.")
 	config.Key(k, "Expect", &c.Expect, expectType, "What should come of it.")
 	k.Check(func(_ *config.Decoder, pos config.Pos) {
 		c.pos, c.OwnFlow = pos, c.Flow.Kind() != config.Absent
 		if message != nil {
 			c.Message = *message
 		}
-		c.Replies = make(map[string][]*Reply, len(replies))
-		for _, link := range replies {
+		c.Replies = make(map[string][]*Reply, len(c.scripted))
+		for _, link := range c.scripted {
 			c.Replies[link.Name] = link.Value
 		}
 	})
@@ -129,9 +128,13 @@ func readDocument(path string) (cases []*Case, err error) {
 	if file.Kind() == config.Absent {
 		return nil, d.Err()
 	}
-	if file.Member("Cases").Kind() == config.Absent && file.Member("Message").Kind() != config.Absent {
+	if !file.Has("Cases") && file.Has("Message") {
 		c, _ := caseType.Decode(&d, file) // one case, as the console copies it
 		return []*Case{c}, d.Err()
+	}
+	if isFlow(file) {
+		d.Errorf(file.Pos(), "this is a flow, not a scenario: pass it as --flow, with a scenario or a .jsonl file of messages")
+		return nil, d.Err()
 	}
 	var flow config.Value
 	d.Object(file, "a scenario", func(k *config.Keys) {
@@ -139,6 +142,9 @@ func readDocument(path string) (cases []*Case, err error) {
 		config.Key(k, "Cases", &cases, config.List(caseType), "It lists the cases.").Required()
 		config.Key(k, "Description", new(string), config.String, "A note for readers.")
 	})
+	if cases != nil && len(cases) == 0 && d.ErrorCount() == 0 {
+		d.Errorf(file.Member("Cases").Pos(), "Cases is empty, so nothing would be tested: add a case")
+	}
 	for _, c := range cases {
 		if !c.OwnFlow {
 			c.Flow = flow
@@ -149,13 +155,15 @@ func readDocument(path string) (cases []*Case, err error) {
 
 func readLines(path string) iter.Seq2[*Case, error] {
 	return func(yield func(*Case, error) bool) {
-		file, err := os.Open(path)
-		if err != nil {
-			yield(nil, err)
-			return
+		file, err := os.Stdin, error(nil)
+		if path != standardInput {
+			if file, err = os.Open(path); err != nil {
+				yield(nil, err)
+				return
+			}
+			defer file.Close()
 		}
-		defer file.Close()
-		for line := range msgfile.Lines(file) {
+		for line := range msgfile.Objects(file) {
 			if !yield(parseLine(path, line)) {
 				return
 			}
@@ -175,7 +183,7 @@ func parseLine(path string, line msgfile.Line) (*Case, error) {
 		return nil, c.Fault(err)
 	}
 	var d config.Decoder
-	if value := d.Parse(path, line.Number, slices.Clone(line.Text)); value.Kind() != config.Absent {
+	if value := d.Parse(path, line.Number, line.Text); value.Kind() != config.Absent {
 		c, _ = caseType.Decode(&d, value)
 	}
 	return c, d.Err()

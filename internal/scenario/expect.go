@@ -38,9 +38,7 @@ var expectType = config.Object("Expect", func(e *Expect, k *config.Keys) {
 })
 
 func (e *Expect) declareShared(k *config.Keys) {
-	optionalText := config.Either(config.NullKind,
-		config.Convert(config.Raw, func(config.Value) *string { return nil }),
-		config.Convert(config.String, func(text string) *string { return &text }))
+	optionalText := config.OrNull(config.Convert(config.String, func(text string) *string { return &text }))
 	config.Key(k, "Link", &e.link, config.Located(config.String), "The link.")
 	config.Key(k, "At", &e.at, config.Located(config.DurationOrZero), "The time since the message was sent in.")
 	config.Key(k, "Properties", &e.properties, config.Map(optionalText), "Properties that it has; null for one that it lacks.")

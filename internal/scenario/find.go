@@ -11,20 +11,25 @@ import (
 	"qflow/internal/config"
 )
 
+// standardInput is the path that stands for it. It has JSON Lines.
+const standardInput = "-"
+
 // Find lists the files that paths name, and the scenarios under the folders
 // that they name. Files of JSON Lines count among those only withLines.
 func Find(paths []string, withLines bool) (files []string, err error) {
 	for _, root := range paths {
-		if info, err := os.Stat(root); err != nil {
-			return nil, err
-		} else if !info.IsDir() {
-			files = append(files, root)
+		if info, err := os.Stat(root); err != nil || !info.IsDir() || root == standardInput {
+			files = append(files, root) // reading it will tell what is wrong
 			continue
 		}
 		before := len(files)
 		err := fs.WalkDir(os.DirFS(root), ".", func(name string, entry fs.DirEntry, err error) error {
 			path := filepath.Join(root, name)
-			if err == nil && !entry.IsDir() && (withLines && isLines(path) || isScenario(path)) {
+			if err == nil && name != "." && strings.HasPrefix(entry.Name(), ".") { // .git, .vscode, and macOS's ._ files
+				if entry.IsDir() {
+					return fs.SkipDir
+				}
+			} else if err == nil && !entry.IsDir() && (withLines && isLines(path) || isScenario(path)) {
 				files = append(files, path)
 			}
 			return err
@@ -41,7 +46,7 @@ func Find(paths []string, withLines bool) (files []string, err error) {
 
 // isLines reports whether a file has a message or a case on each line, by its name.
 func isLines(path string) bool {
-	return slices.Contains([]string{".jsonl", ".ndjson"}, strings.ToLower(filepath.Ext(path)))
+	return path == standardInput || slices.Contains([]string{".jsonl", ".ndjson"}, strings.ToLower(filepath.Ext(path)))
 }
 
 // isScenario passes over the flows and parts that lie beside scenarios. Any
@@ -51,6 +56,10 @@ func isScenario(path string) bool {
 		return false
 	}
 	file, _ := new(config.Decoder).ReadFile(path)
-	has := func(key string) bool { return file.Member(key).Kind() != config.Absent }
-	return has("Cases") || !slices.ContainsFunc([]string{"Node", "Persister", "LinkName", "$schema"}, has)
+	return !isFlow(file)
+}
+
+// isFlow reports whether a file holds a flow, one of its parts, or their schema.
+func isFlow(file config.Value) bool {
+	return !file.Has("Cases") && slices.ContainsFunc([]string{"Node", "Persister", "LinkName", "$schema"}, file.Has)
 }
