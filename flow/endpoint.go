@@ -16,6 +16,7 @@ import (
 type endpoint struct {
 	name, link config.At[string]
 	class      string
+	source     config.Value // as it was written
 	// settings is nil if only the nodes were read, or the class is unknown.
 	settings node.Settings
 }
@@ -84,7 +85,7 @@ func (l *loader) decodeEndpoint(d *config.Decoder, v config.Value, s side) (*end
 		}
 		return config.At[string]{Value: text, Pos: member.Pos(), Set: member.Kind() != config.Absent}
 	}
-	e, className := &endpoint{name: located("Name"), link: located("LinkName")}, located("ClassName")
+	e, className := &endpoint{name: located("Name"), link: located("LinkName"), source: v}, located("ClassName")
 	if l.reading == nodesOnly {
 		return e, true
 	}

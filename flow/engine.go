@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"qflow/internal/config"
+	"qflow/internal/secret"
 	"qflow/node"
 	"qflow/xqueue"
 )
@@ -30,25 +31,34 @@ type RunOptions struct {
 
 // An Engine is a running flow. It is safe for concurrent use.
 type Engine struct {
-	flow       *Flow
-	options    RunOptions
-	clock      *realClock
-	graph      *graph
-	receivers  []node.Receiver
-	persisters []node.Persister
-	envs       []*node.Env
-	traffic    traffic
-	waits      waits
+	flow          *Flow
+	options       RunOptions
+	clock         *realClock
+	graph         *graph
+	doors         []*door // once it has started, changed only under the lock of its line
+	persisters    []node.Persister
+	persisterEnvs []*node.Env
+	traffic       traffic
+	waits         waits
 
-	heartbeats sync.WaitGroup
-	stopped    chan struct{}
-	stopOnce   sync.Once
+	credentials func() *secret.Set
+
+	line *line
+	// replaced is closed when the engine before this one has stopped.
+	replaced <-chan struct{}
+
+	heartbeats                  sync.WaitGroup
+	stopped                     chan struct{}
+	stopOnce, stopReceiversOnce sync.Once
 }
 
 // Start opens the flow's persisters, then its receivers, and returns once it
 // takes messages. The context bounds only that, which includes the wait for a
 // NATS server. A link that sub-requests go to must have a consumer.
-func (f *Flow) Start(ctx context.Context, o RunOptions) (*Engine, error) {
+func (f *Flow) Start(ctx context.Context, o RunOptions) (*Engine, error) { return f.start(ctx, o, nil) }
+
+// start is [Flow.Start], in place of an old engine if that is not nil.
+func (f *Flow) start(ctx context.Context, o RunOptions, old *Engine) (*Engine, error) {
 	if err := f.checkRunnable(); err != nil {
 		return nil, err
 	}
@@ -57,10 +67,16 @@ func (f *Flow) Start(ctx context.Context, o RunOptions) (*Engine, error) {
 	e := &Engine{flow: f, options: o, clock: &realClock{start: time.Now()}, stopped: make(chan struct{})}
 	e.traffic.idle = make(chan struct{}, 1)
 	e.waits.budget = o.Budget
-	if err := e.open(ctx); err != nil {
-		now, cancel := context.WithCancel(ctx)
-		cancel()
-		return nil, errors.Join(err, e.Stop(now))
+	e.credentials, e.line = sync.OnceValue(f.credentials), new(line)
+	if old != nil {
+		e.line = old.line
+	}
+	if err := e.open(ctx, old); err != nil {
+		// The receivers that did open may have taken messages.
+		return nil, errors.Join(err, e.Stop(ctx))
+	}
+	if e.line.join(e); old != nil {
+		e.replaced = old.stopped
 	}
 	for i, spec := range f.nodes {
 		if spec.Heartbeat > 0 {
@@ -94,7 +110,7 @@ func (f *Flow) checkRunnable() error {
 	return d.Err()
 }
 
-func (e *Engine) open(ctx context.Context) error {
+func (e *Engine) open(ctx context.Context, old *Engine) error {
 	f, outside := e.flow, map[string]xqueue.Consumer{}
 	add := func(link string, p node.Persister, immediate bool) {
 		e.persisters = append(e.persisters, p)
@@ -110,7 +126,9 @@ func (e *Engine) open(ctx context.Context) error {
 		if outside[p.link.Value] != nil {
 			continue
 		}
-		opened, err := p.settings.(node.PersisterSettings).Open(ctx, e.newEnv(p))
+		env := e.newEnv(p)
+		e.persisterEnvs = append(e.persisterEnvs, env)
+		opened, err := p.settings.(node.PersisterSettings).Open(ctx, env)
 		if err != nil {
 			return fmt.Errorf("persister %s: %w", p.name.Value, err)
 		}
@@ -122,23 +140,14 @@ func (e *Engine) open(ctx context.Context) error {
 	if e.options.NoReceivers {
 		return nil
 	}
-	for _, r := range f.receivers {
-		opened, err := r.settings.(node.ReceiverSettings).Open(ctx, e.newEnv(r), e.intake(e.graph.entries[r.link.Value]))
-		if err != nil {
-			return fmt.Errorf("receiver %s: %w", r.name.Value, err)
-		}
-		e.receivers = append(e.receivers, opened)
-	}
-	return nil
+	return e.openReceivers(ctx, old)
 }
 
 func (e *Engine) newEnv(of *endpoint) *node.Env {
-	env := &node.Env{
+	return &node.Env{
 		Flow: e.flow.name, Name: of.name.Value, LinkName: of.link.Value, Dir: e.flow.dir, NATS: e.flow.nats,
 		Local: e.options.NoReceivers, Log: e.options.Log.With("endpoint", of.name.Value), Budget: e.options.Budget,
 	}
-	e.envs = append(e.envs, env)
-	return env
 }
 
 func (e *Engine) beat(n *node.Node, interval time.Duration) {
@@ -184,17 +193,7 @@ func (e *Engine) Stop(ctx context.Context) (err error) {
 }
 
 func (e *Engine) stop(ctx context.Context) error {
-	errs := make([]error, len(e.receivers))
-	var stopping sync.WaitGroup
-	for i, r := range e.receivers {
-		stopping.Go(func() {
-			if err := r.Stop(ctx); ctx.Err() == nil {
-				errs[i] = err
-			}
-		})
-	}
-	stopping.Wait()
-
+	errs := []error{e.stopReceivers(ctx)}
 	if !e.traffic.drain(ctx) && e.graph != nil {
 		for _, n := range e.graph.nodes {
 			n.Stop(xqueue.ErrStopping)
@@ -207,11 +206,15 @@ func (e *Engine) stop(ctx context.Context) error {
 		}
 	}
 
+	if e.replaced != nil {
+		<-e.replaced // it may still be answering through a receiver that this one took over
+	}
+	e.line.leave(e)
 	close(e.stopped)
 	e.heartbeats.Wait()
 	e.clock.stop()
-	for _, r := range e.receivers {
-		errs = append(errs, r.Close())
+	for _, d := range e.doors {
+		errs = append(errs, d.receiver.Close())
 	}
 	for _, p := range e.persisters {
 		errs = append(errs, p.Close())

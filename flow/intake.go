@@ -54,11 +54,11 @@ type visit struct {
 	left      atomic.Bool
 }
 
-// begin sends the message in, or refuses it if the engine is stopping.
-func (v *visit) begin(link *xqueue.Link, send func(*xqueue.Link, *xqueue.Delivery)) {
+// begin sends in a message that has arrived, or refuses it if the engine was not open.
+func (v *visit) begin(open bool, link *xqueue.Link, send func(*xqueue.Link, *xqueue.Delivery)) {
 	v.inner.Source = v
 	v.observing = v.engine.observe(link.Name, &v.inner.Message)
-	if v.engine.traffic.arrive() {
+	if open {
 		send(link, &v.inner)
 		return
 	}
@@ -107,12 +107,12 @@ func (e *Engine) intake(link *xqueue.Link) *intake {
 	return in
 }
 
-func (in *intake) Room() int { return in.room }
+func (d *door) Room() int { return d.into.Load().room }
 
-func (in *intake) Put(d *xqueue.Delivery) { in.admit(d, enter) }
+func (d *door) Put(delivery *xqueue.Delivery) { d.admit(delivery, enter) }
 
-func (in *intake) Reject(d *xqueue.Delivery, cause error) {
-	in.admit(d, func(link *xqueue.Link, d *xqueue.Delivery) {
+func (d *door) Reject(delivery *xqueue.Delivery, cause error) {
+	d.admit(delivery, func(link *xqueue.Link, d *xqueue.Delivery) {
 		d.Via = link
 		if n, ok := link.Consumer.(*node.Node); ok {
 			n.Reject(d, cause)
@@ -122,10 +122,22 @@ func (in *intake) Reject(d *xqueue.Delivery, cause error) {
 	})
 }
 
-func (in *intake) admit(d *xqueue.Delivery, send func(*xqueue.Link, *xqueue.Delivery)) {
+func (d *door) admit(delivery *xqueue.Delivery, send func(*xqueue.Link, *xqueue.Delivery)) {
+	d.received.Add(1)
+	for {
+		in := d.into.Load()
+		if open := in.engine.traffic.arrive(); open || d.into.Load() == in {
+			in.admit(open, delivery, send)
+			return
+		}
+		in.engine.traffic.leave() // it has just been replaced
+	}
+}
+
+func (in *intake) admit(open bool, d *xqueue.Delivery, send func(*xqueue.Link, *xqueue.Delivery)) {
 	v := &visit{engine: in.engine, source: d.Source}
 	v.inner.Message, v.inner.Durable, d.Via = d.Message, d.Durable, in.link
-	v.begin(in.link, send)
+	v.begin(open, in.link, send)
 	if !d.Hold(v, 0) {
 		v.Release(0)
 	}
@@ -149,7 +161,7 @@ func newCall(m Message) *call {
 
 func (e *Engine) send(link *xqueue.Link, c *call) {
 	c.visit.engine = e
-	c.visit.begin(link, enter)
+	c.visit.begin(e.traffic.arrive(), link, enter)
 }
 
 func (c *call) Identity() (string, int) { return "", 1 }

@@ -12,21 +12,26 @@ import (
 // failures, recordings and traces come from one.
 type Observer struct {
 	Limits timeline.Limits
-	// Trace, if it is set, gives the properties that a message enters with, and
-	// its [timeline.Timeline.Stamp].
-	Trace func(xqueue.Properties) (xqueue.Properties, timeline.Stamp)
+	// Trace, if it is set, begins a message's span, and gives the properties that
+	// it enters with. The span is nil for one that is not sampled.
+	Trace func(link string, properties xqueue.Properties) (xqueue.Properties, Span)
 	// Ended is called once the message's source has heard. It must not block,
 	// and may keep only a [Observation.Clone].
 	Ended func(*Observation)
 }
 
+// A Span is that of a message.
+type Span interface {
+	// Stamp gives the properties that an attempt is sent with.
+	Stamp(xqueue.Properties, timeline.ID) xqueue.Properties
+	End(*Observation)
+}
+
 // An Observation is a message, and all that came of it.
 type Observation struct {
 	// Link is where it entered.
-	Link string
-	// Message is as its source gave it, and Traced has the properties that it entered with.
+	Link    string
 	Message Message
-	Traced  xqueue.Properties
 	// Result has no Outcome if the source stopped waiting.
 	Result Result
 	// Began and Ended are on the flow's clock, like the story's events.
@@ -50,6 +55,7 @@ func (o *Observation) Clone() *Observation {
 type observing struct {
 	Observation
 	timeline timeline.Timeline
+	span     Span
 }
 
 // observe begins to observe a message that is about to enter, if anybody wants that.
@@ -58,12 +64,14 @@ func (e *Engine) observe(link string, m *Message) *observing {
 	if observer == nil {
 		return nil
 	}
-	o := &observing{Observation: Observation{Link: link, Message: *m, Began: e.clock.Now(), engine: e}}
+	o := &observing{Observation: Observation{Link: link, Began: e.clock.Now(), engine: e}}
 	o.timeline.Open(&observer.Limits)
 	if observer.Trace != nil {
-		m.Properties, o.timeline.Stamp = observer.Trace(m.Properties)
+		if m.Properties, o.span = observer.Trace(link, m.Properties); o.span != nil {
+			o.timeline.Stamp = o.span.Stamp
+		}
 	}
-	o.Traced = m.Properties
+	o.Message = *m
 	return o
 }
 
@@ -72,6 +80,9 @@ func (o *observing) end(r Result) {
 		return
 	}
 	o.Story, o.Result, o.Ended = o.timeline.Close(), r, o.engine.clock.Now()
+	if o.span != nil {
+		o.span.End(&o.Observation)
+	}
 	o.engine.options.Observer.Ended(&o.Observation)
 	o.Recycle()
 }

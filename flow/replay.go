@@ -92,7 +92,7 @@ type scriptedLink struct {
 
 func (l scriptedLink) Consume(d *xqueue.Delivery) {
 	name := d.Via.Name
-	replies, scripted := l.script.Replies[name]
+	_, scripted := l.script.Replies[name]
 	subRequest := d.Deadline != 0 && !l.final
 	if !subRequest && (!scripted || !l.persisted[name]) {
 		d.End(Result{Message: d.Message, Outcome: d.Outcome, Status: d.Status})
@@ -100,6 +100,10 @@ func (l scriptedLink) Consume(d *xqueue.Delivery) {
 	}
 	request := &scenario.Request{Link: name, At: l.now, Message: d.Message}
 	l.transcript.Requests = append(l.transcript.Requests, request)
+	if l.script.Improvise != nil {
+		l.script.Improvise(request, d.Broadcast)
+	}
+	replies := l.script.Replies[name]
 	if n := l.asked[name]; !d.Broadcast {
 		replies = replies[min(n, len(replies)):min(n+1, len(replies))]
 	}

@@ -35,6 +35,13 @@ func (h *Histogram) add(latency time.Duration) {
 	h.Seconds += float64(latency) * 1e-9
 }
 
+func (h *Histogram) merge(other *Histogram) {
+	for i, count := range other.Buckets {
+		h.Buckets[i] += count
+	}
+	h.Seconds += other.Seconds
+}
+
 // A sharedHistogram is for latencies that are known only outside the lock.
 type sharedHistogram struct {
 	buckets      [len(LatencyBounds) + 1]atomic.Int64

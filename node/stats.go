@@ -57,3 +57,29 @@ func (n *Node) Stats() Stats {
 	}
 	return stats
 }
+
+// Add takes in another node's counters, for the rulesets and links that both have.
+func (s *Stats) Add(other Stats) {
+	rulesets, links := map[string]*RulesetStats{}, map[string]*LinkStats{}
+	for i := range other.Rulesets {
+		rulesets[other.Rulesets[i].Name] = &other.Rulesets[i]
+	}
+	for i := range other.Links {
+		links[other.Links[i].Name] = &other.Links[i]
+	}
+	for i := range s.Rulesets {
+		if r, o := &s.Rulesets[i], rulesets[s.Rulesets[i].Name]; o != nil {
+			r.Done, r.Failed, r.NoHit, r.Bypass = r.Done+o.Done, r.Failed+o.Failed, r.NoHit+o.NoHit, r.Bypass+o.Bypass
+			r.InProgress, r.Waiting = r.InProgress+o.InProgress, r.Waiting+o.Waiting
+			r.Latency.merge(&o.Latency)
+		}
+	}
+	for i := range s.Links {
+		if l, o := &s.Links[i], links[s.Links[i].Name]; o != nil {
+			l.Sent, l.Failed, l.Late = l.Sent+o.Sent, l.Failed+o.Failed, l.Late+o.Late
+			l.Retried, l.Hedged, l.TimedOut = l.Retried+o.Retried, l.Hedged+o.Hedged, l.TimedOut+o.TimedOut
+			l.Unanswered, l.Waiting = l.Unanswered+o.Unanswered, l.Waiting+o.Waiting
+			l.Latency.merge(&o.Latency)
+		}
+	}
+}

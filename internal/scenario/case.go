@@ -31,6 +31,8 @@ type Case struct {
 	// Replies are by link. A nil reply is silence.
 	Replies map[string][]*Reply
 	Expect  *Expect
+	// Improvise, if it is set, may add to Replies just before each request is answered.
+	Improvise func(r *Request, broadcast bool)
 
 	scripted []config.Entry[[]*Reply] // Replies, as written
 	// A case is at pos, or if it is a bare message, on a line of a file.
@@ -102,7 +104,7 @@ var caseType = config.Object("a case", func(c *Case, k *config.Keys) {
 
 // Read gives the cases of a file. A bad line of JSON Lines is an error, and the rest go on.
 func Read(path string) iter.Seq2[*Case, error] {
-	if isLines(path) {
+	if IsLines(path) {
 		return readLines(path)
 	}
 	return func(yield func(*Case, error) bool) {
@@ -130,6 +132,9 @@ func readDocument(path string) (cases []*Case, err error) {
 	}
 	if !file.Has("Cases") && file.Has("Message") {
 		c, _ := caseType.Decode(&d, file) // one case, as the console copies it
+		if c != nil {
+			c.OwnFlow = false // it is at the top of the file
+		}
 		return []*Case{c}, d.Err()
 	}
 	if isFlow(file) {

@@ -29,7 +29,7 @@ func Find(paths []string, withLines bool) (files []string, err error) {
 				if entry.IsDir() {
 					return fs.SkipDir
 				}
-			} else if err == nil && !entry.IsDir() && (withLines && isLines(path) || isScenario(path)) {
+			} else if err == nil && !entry.IsDir() && (withLines && IsLines(path) || isScenario(path)) {
 				files = append(files, path)
 			}
 			return err
@@ -44,8 +44,8 @@ func Find(paths []string, withLines bool) (files []string, err error) {
 	return files, nil
 }
 
-// isLines reports whether a file has a message or a case on each line, by its name.
-func isLines(path string) bool {
+// IsLines reports whether a file has a message or a case on each line, by its name.
+func IsLines(path string) bool {
 	return path == standardInput || slices.Contains([]string{".jsonl", ".ndjson"}, strings.ToLower(filepath.Ext(path)))
 }
 

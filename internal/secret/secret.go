@@ -2,8 +2,14 @@
 package secret
 
 import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"net/url"
+	"os"
 	"regexp"
 	"slices"
+	"strings"
 
 	"qflow/xqueue"
 )
@@ -12,20 +18,158 @@ import (
 const Hidden = "***"
 
 var (
-	secretName  = regexp.MustCompile(`(?i)pass(word|wd|phrase)|^pass$|pwd|secret|token|credential|authorization|^(x-)?auth$|cookie|jwt|(api|access|private)[-_.]?key`)
-	urlPassword = regexp.MustCompile(`(://[^/@\s:]*:)[^/\s]+@`)
+	secretName = regexp.MustCompile(`(?i)pass(word|wd|phrase)|(^|[-_.])pass$|pwd|secret|token|credential|authorization|(^|[-_.])auth$|cookie|jwt|(api|access|private)[-_.]?key`)
+	// Each of these has a name, then a value.
+	urlPassword = regexp.MustCompile(`(://[^/@\s:"]*:)([^/\s"]+)@`)
+	parameter   = regexp.MustCompile(`([\w.-]+)=([^\s&;"'<>\\]+)`)
+	member      = regexp.MustCompile(`([\w.-]+)"?\s*[:=]\s*"((?:[^"\\]|\\.)+)"`)
+	element     = regexp.MustCompile(`<([\w:.-]+)[^<>]*>([^<]+)`)
 )
 
 // Mask returns the properties with the values hidden whose names suggest a
-// credential, and with the password hidden in any URL.
+// credential, and with the credentials hidden in any URL.
 func Mask(properties xqueue.Properties) xqueue.Properties {
 	masked := slices.Clone(properties)
 	for i, p := range masked {
 		if secretName.MatchString(p.Name) {
 			masked[i].Value = Hidden
 		} else {
-			masked[i].Value = urlPassword.ReplaceAllString(p.Value, "${1}"+Hidden+"@")
+			masked[i].Value = MaskFields(p.Value)
 		}
+	}
+	return masked
+}
+
+// MaskFields hides the passwords of URLs in a text, and the values of JSON
+// members, XML elements and parameters whose names suggest a credential.
+func MaskFields(s string) string {
+	spans := fields(s)
+	if len(spans) == 0 {
+		return s
+	}
+	var masked strings.Builder
+	done := 0
+	for _, span := range spans {
+		if span.start >= done {
+			masked.WriteString(s[done:span.start])
+			masked.WriteString(Hidden)
+		}
+		done = max(done, span.end)
+	}
+	return masked.String() + s[done:]
+}
+
+type span struct{ start, end int }
+
+// fields finds the credentials in a text, in order.
+func fields(s string) (spans []span) {
+	if strings.Contains(s, "://") {
+		for _, at := range urlPassword.FindAllStringSubmatchIndex(s, -1) {
+			spans = append(spans, span{at[4], at[5]})
+		}
+	}
+	if strings.ContainsAny(s, "=:<") && mayNameSecret(s) {
+		for _, field := range []*regexp.Regexp{parameter, member, element} {
+			for _, at := range field.FindAllStringSubmatchIndex(s, -1) {
+				if secretName.MatchString(s[at[2]:at[3]]) && strings.TrimSpace(s[at[4]:at[5]]) != "" {
+					spans = append(spans, span{at[4], at[5]})
+				}
+			}
+		}
+	}
+	slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.start, b.start) })
+	return spans
+}
+
+// mayNameSecret spares most large bodies the patterns, which are far slower.
+func mayNameSecret(s string) bool {
+	s = strings.ToLower(s)
+	return slices.ContainsFunc([]string{"pass", "pwd", "secret", "token", "credential", "auth", "cookie", "jwt", "key"},
+		func(word string) bool { return strings.Contains(s, word) })
+}
+
+// A Set holds credentials, so as to hide them wherever else they turn up: a
+// template may copy one into a body, and a responder may quote it in an error.
+// The zero Set is empty.
+type Set struct {
+	values   map[string]bool
+	replacer *strings.Replacer
+}
+
+// Add takes in credentials. A short one or a plain number is left out, since
+// its text is likely to occur by chance.
+func (s *Set) Add(values ...string) {
+	const shortest, most = 6, 10_000
+	for _, value := range values {
+		forms := []string{value}
+		if _, token, found := strings.Cut(value, " "); found { // as in "Bearer TOKEN"
+			forms = append(forms, token)
+		}
+		for _, form := range forms {
+			if len(form) < shortest || strings.Trim(form, "0123456789") == "" || s.values[form] || len(s.values) > most {
+				continue
+			}
+			if s.values == nil {
+				s.values = map[string]bool{}
+			}
+			quoted, _ := json.Marshal(form)
+			s.values[form], s.values[url.QueryEscape(form)], s.values[string(quoted[1:len(quoted)-1])] = true, true, true
+			s.replacer = nil
+		}
+	}
+}
+
+// AddFields takes in what [MaskFields] would hide.
+func (s *Set) AddFields(text string) {
+	for _, span := range fields(text) {
+		s.Add(text[span.start:span.end])
+	}
+}
+
+// AddProperties takes in what [Mask] would hide.
+func (s *Set) AddProperties(properties xqueue.Properties) {
+	for _, p := range properties {
+		if secretName.MatchString(p.Name) {
+			s.Add(p.Value)
+		} else {
+			s.AddFields(p.Value)
+		}
+	}
+}
+
+// AddEnvironment takes in the credentials among the process's variables.
+func (s *Set) AddEnvironment() {
+	for _, variable := range os.Environ() {
+		if name, value, _ := strings.Cut(variable, "="); name != "PWD" && name != "OLDPWD" {
+			s.AddProperties(xqueue.Props(name, value))
+		}
+	}
+}
+
+// Clone returns a set that may be added to without changing this one.
+func (s *Set) Clone() *Set { return &Set{values: maps.Clone(s.values)} }
+
+// Hide returns a text without the set's credentials.
+func (s *Set) Hide(text string) string {
+	if len(s.values) == 0 {
+		return text
+	}
+	if s.replacer == nil {
+		var pairs []string
+		// One credential may begin another, which must not be left half shown.
+		for _, value := range slices.SortedFunc(maps.Keys(s.values), func(a, b string) int { return len(b) - len(a) }) {
+			pairs = append(pairs, value, Hidden)
+		}
+		s.replacer = strings.NewReplacer(pairs...)
+	}
+	return s.replacer.Replace(text)
+}
+
+// HideIn is [Mask], with the set's credentials hidden too.
+func (s *Set) HideIn(properties xqueue.Properties) xqueue.Properties {
+	masked := Mask(properties)
+	for i := range masked {
+		masked[i].Value = s.Hide(masked[i].Value)
 	}
 	return masked
 }

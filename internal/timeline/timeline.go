@@ -57,6 +57,9 @@ type Event struct {
 	Hedge, Broadcast bool
 }
 
+// EventSize is what an event takes of memory, in a slice with room to grow.
+const EventSize = 192
+
 // Limits bound timelines.
 type Limits struct {
 	// Events and Bytes are for each timeline.
@@ -90,7 +93,7 @@ type Story struct {
 	// Cut says that some event is missing, or some event's Message.
 	Cut bool
 
-	taken, faults int
+	taken, blocks, faults int
 }
 
 // Most stories are of no interest, so their memory goes round.
@@ -111,7 +114,7 @@ func (t *Timeline) Add(e Event) ID {
 	}
 	// An attempt that is on the timeline always gets its end, and the message its routing.
 	owed := e.Kind == Routed && e.Of == Root || e.Kind != Sent && e.Kind != Routed && !s.Events[e.Of-1].Broadcast
-	if owed || len(s.Events) < t.limits.Events && e.Of != Omitted {
+	if owed || len(s.Events) < t.limits.Events && e.Of != Omitted && t.grow() {
 		return t.keep(&e)
 	}
 	s.Cut = true
@@ -131,6 +134,19 @@ func (t *Timeline) AddFault(sent, end Event) {
 		end.Of = t.keep(&sent)
 		t.keep(&end)
 	}
+}
+
+// grow pays for the events of a long timeline, a block at a time.
+func (t *Timeline) grow() bool {
+	const block = 64
+	if s := t.story; len(s.Events) >= (s.blocks+1)*block {
+		if t.limits.Shared.Take(block*EventSize) != nil {
+			return false
+		}
+		s.blocks++
+		s.taken += block * EventSize
+	}
+	return true
 }
 
 func (t *Timeline) keep(e *Event) ID {
