@@ -47,8 +47,7 @@ func (d *Decoder) Parse(name string, firstLine int, content []byte) Value {
 		d.Errorf(Pos{s, 0}, "too large: the limit is %d MiB; split it into several files", MaxSize>>20)
 		return Value{}
 	}
-	// A body that is written as JSON must not depend on the editor's line endings.
-	s.text = bytes.ReplaceAll(text.TrimBOM(content), []byte("\r\n"), []byte("\n"))
+	s.text = []byte(lineEndings.Replace(text.View(text.TrimBOM(content))))
 	if offset, fault := unreadable(s.text); fault != "" {
 		d.Errorf(Pos{s, offset}, "%s", fault)
 		return Value{}
@@ -62,6 +61,8 @@ func (d *Decoder) Parse(name string, firstLine int, content []byte) Value {
 	}
 	return Value{s, &root}
 }
+
+var lineEndings = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
 // unreadable finds what the parser would misread, or run out of stack or memory on.
 func unreadable(content []byte) (offset int, fault string) {
@@ -167,7 +168,7 @@ func (s *source) explain(err error) (offset int, fault string) {
 		return offset, "the file ends inside a text: add the closing quote"
 	case says("comment"):
 		return offset, "this comment does not end: close it with */, or take out what it cannot hold"
-	case strings.ContainsRune("'`“”‘’„", found):
+	case strings.ContainsRune("'“”‘’„", found):
 		return offset, fmt.Sprintf(`%c is no quote in JSON: write "`, found)
 	case found == '#':
 		return offset, "a comment begins with //, not #"

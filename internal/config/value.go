@@ -117,7 +117,8 @@ func (v Value) Kind() Kind {
 }
 
 // Text is a string decoded, and any other value as its JSON text: as written,
-// less comments and trailing commas.
+// less comments and trailing commas. One that spans lines loses its layout too,
+// so that it does not depend on how the file is indented.
 func (v Value) Text() string {
 	if v.json == nil {
 		return ""
@@ -129,6 +130,9 @@ func (v Value) Text() string {
 		return literal.String()
 	}
 	plain := hujson.Value{Value: v.json.Value}.Clone()
+	if bytes.ContainsRune(v.source.text[v.json.StartOffset:v.json.EndOffset], '\n') {
+		plain.Minimize()
+	}
 	plain.Standardize()
 	return string(plain.Pack())
 }

@@ -11,6 +11,7 @@ import (
 // Objects is [Lines] for a file that a person may have pretty-printed: a line
 // that leaves a bracket open is joined with those indented under it, and with
 // the one that closes it. So a line that was cut off does not take the next along.
+// Lines that hold only a // comment are passed over.
 func Objects(r io.Reader) iter.Seq[Line] { return joined(Lines(r), MaxLine) }
 
 func joined(lines iter.Seq[Line], limit int) iter.Seq[Line] {
@@ -18,6 +19,8 @@ func joined(lines iter.Seq[Line], limit int) iter.Seq[Line] {
 		var open openObject
 		for line := range lines {
 			switch {
+			case bytes.HasPrefix(line.Text[indentOf(line.Text):], []byte("//")):
+				continue
 			case open.depth > 0 && open.goesOnWith(line):
 				if open.add(line, limit); open.depth <= 0 && !yield(open.Line) {
 					return

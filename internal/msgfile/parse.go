@@ -1,6 +1,8 @@
 package msgfile
 
 import (
+	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -73,6 +75,8 @@ func parseObject(content []byte) (string, error) {
 	case err == nil:
 	case strings.Contains(object, "\x00"):
 		return "", errors.New("a NUL byte, as in UTF-16 without a byte-order mark: save the file as UTF-8")
+	case strings.Contains(object, "}\r{"):
+		return "", errors.New("the lines end in a bare carriage return: save the file with LF or CRLF")
 	case !utf8.ValidString(object):
 		return "", errors.New("not UTF-8: save the file as UTF-8")
 	default:
@@ -104,6 +108,11 @@ func (m *Message) set(key int, value string) (err error) {
 		}
 	case keyBody:
 		m.Body = text.Bytes(jsonpath.Text(value))
+		if value[0] != '"' && strings.Contains(value, "\n") { // as in [config.Value.Text]
+			var compact bytes.Buffer
+			err = json.Compact(&compact, m.Body)
+			m.Body = compact.Bytes()
+		}
 	case keyBodyBase64:
 		if value, err = scalar(value); err == nil {
 			m.Body, err = decodeBase64(value)
