@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"container/heap"
 	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/maphash"
 	"iter"
 	"math"
 	"math/bits"
@@ -12,10 +15,11 @@ import (
 	"strings"
 
 	"qflow/internal/decimal"
+	"qflow/xqueue"
 )
 
 // choose returns the records of the result, in its order.
-func (s *recordSet) choose() []place {
+func (s *recordSet) choose() ([]place, error) {
 	most := min(s.count, cmp.Or(s.rules.limit, s.count))
 	kept := make([]place, 0, most)
 	var keys keyTable
@@ -24,7 +28,11 @@ func (s *recordSet) choose() []place {
 	}
 	candidates := s.places()
 	if s.rules.sortField >= 0 {
-		candidates = s.sorted(s.allNumbers())
+		byNumber, err := s.allNumbers()
+		if err != nil {
+			return nil, err
+		}
+		candidates = s.sorted(byNumber)
 	}
 	for p := range candidates {
 		if keys == nil || keys.claim(s, kept, p) {
@@ -33,12 +41,17 @@ func (s *recordSet) choose() []place {
 			}
 		}
 	}
-	return kept
+	return kept, nil
 }
 
 // A keyTable is a hash table, at most half full, of the records kept so far.
-// A slot is one more than the record's index among those, or 0.
-type keyTable []uint32
+// Unlike a map, it takes one allocation and holds no pointer.
+type keyTable []struct {
+	hash  uint32
+	index uint32 // one more than that of the record among those kept, or 0
+}
+
+var hashSeed = maphash.MakeSeed()
 
 // claim reports whether a record is to be the next one kept.
 func (t keyTable) claim(s *recordSet, kept []place, p place) bool {
@@ -46,14 +59,18 @@ func (t keyTable) claim(s *recordSet, kept []place, p place) bool {
 	if !r.hasKey {
 		return true
 	}
-	for i := r.hash; ; i++ {
+	key := b.key(r)
+	hash := uint32(maphash.String(hashSeed, key))
+	for i := hash; ; i++ {
 		slot := &t[i&uint32(len(t)-1)]
-		if *slot == 0 {
-			*slot = uint32(len(kept)) + 1
+		if slot.index == 0 {
+			slot.hash, slot.index = hash, uint32(len(kept))+1
 			return true
 		}
-		if otherBatch, other := s.at(kept[*slot-1]); other.hash == r.hash && otherBatch.key(other) == b.key(r) {
-			return false
+		if slot.hash == hash {
+			if otherBatch, other := s.at(kept[slot.index-1]); otherBatch.key(other) == key {
+				return false
+			}
 		}
 	}
 }
@@ -71,16 +88,21 @@ func (s *recordSet) places() iter.Seq[place] {
 	}
 }
 
-// allNumbers reports whether every sort value reads as a number.
-func (s *recordSet) allNumbers() bool {
+// allNumbers reports whether every sort value reads as a number. Among numbers
+// one too long to read is an error, lest it make them all sort as text.
+func (s *recordSet) allNumbers() (all bool, tooLong error) {
 	for p := range s.places() {
 		if b, r := s.at(p); r.hasSortValue {
-			if _, err := decimal.Parse(b.sortValue(r)); err != nil {
-				return false
+			switch _, err := decimal.Parse(b.sortValue(r)); {
+			case err == nil:
+			case errors.Is(err, xqueue.ErrTooLarge):
+				tooLong = fmt.Errorf("SortBy cannot compare %.40q: %w", b.sortValue(r), err)
+			default:
+				return false, nil
 			}
 		}
 	}
-	return true
+	return true, tooLong
 }
 
 // sorted are the places in the order of SortBy, and then those without the field.

@@ -9,15 +9,18 @@ import (
 )
 
 // load compiles the keys of a ruleset, given as the inside of a JSON object.
-func load(keys string, o aggregate.Options) (*aggregate.Reducer, *config.Decoder) {
-	d, spec := new(config.Decoder), new(aggregate.Spec)
-	d.Object(d.Parse("rule.json", 1, []byte("{"+keys+"}")), "a ruleset", spec.Declare)
+func load(keys string, custom map[string]aggregate.Func) (*aggregate.Reducer, *config.Decoder) {
+	d, spec, o := new(config.Decoder), new(aggregate.Spec), aggregate.Options{Custom: custom}
+	d.Object(d.Parse("rule.json", 1, []byte("{"+keys+"}")), "a ruleset", func(k *config.Keys) {
+		config.Key(k, "AllowEmpty", &o.AllowEmpty, config.Bool, "")
+		spec.Declare(k)
+	})
 	return spec.Compile(d, o), d
 }
 
 func mustLoad(t testing.TB, keys string) *aggregate.Reducer {
 	t.Helper()
-	r, d := load(keys, aggregate.Options{})
+	r, d := load(keys, nil)
 	if err := d.Err(); err != nil {
 		t.Fatal(err)
 	}
@@ -39,14 +42,20 @@ func bodies(texts ...string) []xqueue.Message {
 
 // reduce folds replies that arrived in the order of their sub-requests.
 func reduce(r *aggregate.Reducer, replies []xqueue.Message) (xqueue.Message, error) {
-	fold := r.NewFold()
-	part := new(aggregate.Part)
+	parts := make([]aggregate.Part, len(replies))
 	for i, reply := range replies {
-		part.Arrival = i
-		if err := r.Read(part, reply, nil); err != nil {
+		parts[i].Arrival = i
+		if err := r.Read(&parts[i], reply, nil); err != nil {
 			return xqueue.Message{}, err
 		}
-		if err := fold.Add(part); err != nil {
+	}
+	return foldAll(r, parts)
+}
+
+func foldAll(r *aggregate.Reducer, parts []aggregate.Part) (xqueue.Message, error) {
+	fold := r.NewFold()
+	for i := range parts {
+		if err := fold.Add(&parts[i]); err != nil {
 			return xqueue.Message{}, err
 		}
 	}

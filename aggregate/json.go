@@ -20,7 +20,7 @@ type jsonMerge struct {
 	target    string // `{"name":`
 
 	rules  *recordRules
-	fields []*jsonpath.Path // those of the rules
+	fields []jsonpath.Field // those of the rules
 }
 
 func (s *bodySpec) compileJSON(d *config.Decoder, o Options, rules *recordRules) *jsonMerge {
@@ -42,22 +42,13 @@ func (s *bodySpec) compileJSON(d *config.Decoder, o Options, rules *recordRules)
 		d.Errorf(rules.expressions.Pos, "XPathExpression is only for XPath: remove it, and write a path in the field itself, as in ##owner.id##")
 	}
 	for _, name := range rules.fields {
-		path, err := parseField(name.Value)
+		field, err := jsonpath.ParseField(name.Value)
 		if err != nil {
 			d.Errorf(name.Pos, "the field %.100q: %v", name.Value, err)
 		}
-		m.fields = append(m.fields, path)
+		m.fields = append(m.fields, field)
 	}
 	return m
-}
-
-// parseField reads a member or a path. A member's name may hold what a path's
-// may not, as the columns "first name" and "count(*)" do.
-func parseField(name string) (*jsonpath.Path, error) {
-	if !strings.ContainsAny(name, `.[]'\`) && name != "$" {
-		name = "['" + name + "']"
-	}
-	return jsonpath.Parse(name)
 }
 
 // pathMissed is the detail of a reply that lacks the path but holds other data.
@@ -114,21 +105,10 @@ func (m *jsonMerge) scan(doc string) (jsonpath.Match, *batch, error) {
 		match, err := m.path.Scan(doc, nil, nil)
 		return match, nil, err
 	}
-	b := m.rules.newBatch(jsonpath.AppendCompact)
-	add := func(record jsonpath.Match, raws []string) {
-		for i, raw := range raws {
-			b.values[i] = Optional{jsonpath.Text(raw), isPresent(raw)}
-		}
-		b.add(record.Raw, record.Offset)
-	}
-	match, err := m.path.Scan(doc, m.fields, add)
-	if err == nil && isPresent(match.Raw) && match.Raw[0] != '[' { // it is one record
-		raws := make([]string, len(m.fields))
-		for i, field := range m.fields {
-			raws[i], _ = field.Get(match.Raw)
-		}
-		add(match, raws)
-	}
+	b := m.rules.newBatch()
+	match, err := m.path.Scan(doc, m.fields, func(r *jsonpath.Record) {
+		b.add(r.Start, r.End, r.Value, func(dst []byte) []byte { return jsonpath.AppendCompact(dst, r.Raw()) })
+	})
 	records, keyErr := b.finish(doc)
 	if err != nil {
 		return match, nil, err

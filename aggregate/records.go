@@ -2,7 +2,6 @@ package aggregate
 
 import (
 	"fmt"
-	"hash/maphash"
 	"slices"
 	"strings"
 	"sync"
@@ -12,9 +11,8 @@ import (
 )
 
 // This is the seam between a format and the [recordRules]. While it reads a
-// reply, a format calls newBatch; then for each record it sets the builder's
-// values and calls add; then finish. Its fold gives the batches to a
-// [recordSet], and joins that.
+// reply, a format calls newBatch, add for each record, and finish. Its fold
+// gives the batches to a [recordSet], which chooses among their records.
 
 // A batch is the records of one reply, with their keys and sort values.
 type batch struct {
@@ -27,16 +25,14 @@ type batch struct {
 type record struct {
 	start, end               uint32 // in the source
 	keyStart, keyEnd, sortTo uint32 // in the arena
-	hash                     uint32 // of the key
 	hasKey, hasSortValue     bool
 }
 
-const recordSize = 28
+const recordSize = 24
 
 // maxIndex bounds the memory in which one reply's records, keys and sort values are listed.
 const maxIndex = 4 * xqueue.MaxBody
 
-func (b *batch) text(r *record) string      { return b.source[r.start:r.end] }
 func (b *batch) key(r *record) string       { return b.arena[r.keyStart:r.keyEnd] }
 func (b *batch) sortValue(r *record) string { return b.arena[r.keyEnd:r.sortTo] }
 
@@ -45,87 +41,93 @@ func (b *batch) size() int { return recordSize*len(b.records) + len(b.arena) }
 
 // A batchBuilder makes one batch, in memory that the next builder uses again.
 type batchBuilder struct {
-	// values are those of the next record, one for each of the rules' fields.
-	values []Optional
-
-	rules    *recordRules
-	wholeKey func(dst []byte, record string) []byte
-	records  []record
-	arena    []byte
-	err      error
+	rules   *recordRules
+	records []record
+	arena   []byte
+	err     error
 }
 
-var (
-	builders = sync.Pool{New: func() any { return new(batchBuilder) }}
-	hashSeed = maphash.MakeSeed()
-)
+var builders = sync.Pool{New: func() any { return new(batchBuilder) }}
 
-// newBatch begins a batch. Without a KeyTemplate, wholeKey appends the key of
-// a record: all of it, less the whitespace between its tokens.
-func (r *recordRules) newBatch(wholeKey func(dst []byte, record string) []byte) *batchBuilder {
+func (r *recordRules) newBatch() *batchBuilder {
 	b := builders.Get().(*batchBuilder)
-	*b = batchBuilder{
-		values: slices.Grow(b.values[:0], len(r.fields))[:len(r.fields)],
-		rules:  r, wholeKey: wholeKey, records: b.records[:0], arena: b.arena[:0],
-	}
+	*b = batchBuilder{rules: r, records: b.records[:0], arena: b.arena[:0]}
 	return b
 }
 
-// add takes a record that begins at an offset of the source. An error is kept for finish.
-func (b *batchBuilder) add(raw string, offset int) {
+// A fieldReader gives the text of one of the rules' fields in a record.
+type fieldReader func(field int) (text string, present bool)
+
+// add takes the record at a range of the source. Without a KeyTemplate, its key
+// is what wholeKey appends: all of it, less the whitespace between its tokens.
+// An error is kept for finish.
+func (b *batchBuilder) add(start, end int, value fieldReader, wholeKey func(dst []byte) []byte) {
 	if b.err != nil {
 		return
 	}
-	r := record{start: uint32(offset), end: uint32(offset + len(raw)), keyStart: uint32(len(b.arena))}
-	if r.hasKey = b.rules.union && b.appendKey(raw); r.hasKey {
-		r.hash = uint32(maphash.Bytes(hashSeed, b.arena[r.keyStart:]))
+	keyStart, hasKey := len(b.arena), b.rules.union
+	if hasKey && b.rules.key == nil {
+		b.arena = wholeKey(b.arena)
+	} else if hasKey {
+		hasKey = b.appendKey(value)
 	}
-	r.keyEnd = uint32(len(b.arena))
-	if i := b.rules.sortField; i >= 0 && b.values[i].Set {
-		b.arena, r.hasSortValue = append(b.arena, b.values[i].Text...), true
+	if hasKey && b.rules.substitution != nil {
+		b.substitute(keyStart)
 	}
-	r.sortTo = uint32(len(b.arena))
-	if b.records = append(b.records, r); recordSize*len(b.records)+len(b.arena) > maxIndex {
-		b.err = fmt.Errorf("%w: listing the records and keys of a reply would take more than 256 MiB", xqueue.ErrTooLarge)
+	keyEnd, hasSortValue := len(b.arena), false
+	if b.rules.sortField >= 0 {
+		var sortValue string
+		sortValue, hasSortValue = value(b.rules.sortField)
+		b.arena = append(b.arena, sortValue...)
+	}
+	b.records = append(b.records, record{
+		start: uint32(start), end: uint32(end), hasKey: hasKey, hasSortValue: hasSortValue,
+		keyStart: uint32(keyStart), keyEnd: uint32(keyEnd), sortTo: uint32(len(b.arena)),
+	})
+	if recordSize*len(b.records)+len(b.arena) > maxIndex {
+		b.err = fmt.Errorf("%w: listing the records and keys of a reply would take more than %d MiB", xqueue.ErrTooLarge, maxIndex>>20)
 	}
 }
 
 // appendKey returns false for a record that lacks a field of the key.
-func (b *batchBuilder) appendKey(raw string) bool {
-	arena, start := b.arena, len(b.arena)
-	if b.rules.key == nil {
-		arena = b.wholeKey(arena, raw)
-	}
+func (b *batchBuilder) appendKey(value fieldReader) bool {
 	for i := range b.rules.key {
 		part := &b.rules.key[i]
-		value := &part.text
-		if part.field >= 0 && b.values[part.field].Set {
-			value = &b.values[part.field]
+		if part.field >= 0 {
+			if text, present := value(part.field); present {
+				b.arena = append(b.arena, text...)
+				continue
+			}
 		}
-		if !value.Set {
+		switch text := part.text.Text; {
+		case !part.text.Set:
 			return false
+		case len(text) == 1: // as most separators are; this needs no call
+			b.arena = append(b.arena, text[0])
+		default:
+			b.arena = append(b.arena, text...)
 		}
-		arena = append(arena, value.Text...)
 	}
-	if s := b.rules.substitution; s != nil {
-		key, err := s.Apply(text.View(arena[start:]))
-		if err != nil {
-			b.err = fmt.Errorf("KeySubstitution: %w", err)
-			return false
-		}
-		arena = append(arena[:start], key...)
-	}
-	b.arena = arena
 	return true
 }
 
-// finish ends the use of the builder. The offsets given to add are those of source.
+// substitute rewrites the key that ends the arena.
+func (b *batchBuilder) substitute(keyStart int) {
+	key, err := b.rules.substitution.Apply(text.View(b.arena[keyStart:]))
+	if err != nil {
+		b.err = fmt.Errorf("KeySubstitution: %w", err)
+	}
+	b.arena = b.arena[:keyStart]
+	b.arena = append(b.arena, key...)
+}
+
+// finish ends the use of the builder. The ranges given to add are those of source.
 func (b *batchBuilder) finish(source string) (made *batch, err error) {
 	if err = b.err; err == nil {
 		made = &batch{source, slices.Clone(b.records), string(b.arena)}
 	}
-	const mostReused = 4 << 20
-	if clear(b.values); recordSize*cap(b.records)+cap(b.arena) <= mostReused {
+	const mostReused = 16 << 20
+	if recordSize*cap(b.records)+cap(b.arena) <= mostReused {
 		builders.Put(b)
 	}
 	return made, err
@@ -158,9 +160,12 @@ func (s *recordSet) add(b *batch) {
 
 func (s *recordSet) size() int { return s.held }
 
-// join sorts the records, drops duplicates, applies the limit, and writes what is left.
+// join writes the chosen records.
 func (s *recordSet) join(f frame) ([]byte, error) {
-	kept := s.choose()
+	kept, err := s.choose()
+	if err != nil {
+		return nil, err
+	}
 	length := len(f.separator) * max(len(kept)-1, 0)
 	for _, p := range kept {
 		_, r := s.at(p)
@@ -170,12 +175,21 @@ func (s *recordSet) join(f frame) ([]byte, error) {
 	if err := f.begin(&out, length); err != nil {
 		return nil, err
 	}
-	for i, p := range kept {
+	for i := 0; i < len(kept); i++ {
 		if i > 0 {
 			out.WriteString(f.separator)
 		}
-		b, r := s.at(p)
-		out.WriteString(b.text(r))
+		b, r := s.at(kept[i])
+		start, end := r.start, r.end
+		// Neighbours that only a separator parts go in one piece.
+		for ; i+1 < len(kept) && kept[i+1].batch == kept[i].batch; i++ {
+			next := &b.records[kept[i+1].index]
+			if next.start != end+uint32(len(f.separator)) {
+				break
+			}
+			end = next.end
+		}
+		out.WriteString(b.source[start:end])
 	}
 	return f.end(&out), nil
 }

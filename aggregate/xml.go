@@ -81,16 +81,16 @@ func (m *xmlMerge) scan(body []byte) (s *xmlSelection, err error) {
 		s.document, err = m.path.Select(body, nil)
 		return s, err
 	}
-	var current xmlpath.Record
-	b := m.rules.newBatch(func(dst []byte, _ string) []byte { return current.AppendKey(dst) })
-	s.document, err = m.path.Select(body, func(record xmlpath.Record) (err error) {
-		for i, field := range m.fields {
-			if b.values[i].Text, b.values[i].Set, err = record.Field(field); err != nil {
-				return err
+	b := m.rules.newBatch()
+	s.document, err = m.path.Select(body, func(r xmlpath.Record) error {
+		value := func(field int) (string, bool) {
+			value, present, err := r.Field(m.fields[field])
+			if err != nil {
+				b.err = err
 			}
+			return value, present
 		}
-		current = record
-		b.add("", 0) // the document knows where its elements are
+		b.add(0, 0, value, r.AppendKey) // the document knows where its elements are
 		return b.err
 	})
 	s.records, _ = b.finish("") // its error has ended Select
@@ -143,7 +143,10 @@ func (f *xmlFold) result() ([]byte, error) {
 	case f.merge.rules == nil:
 		return xmlpath.Merge(f.documents)
 	}
-	kept := f.records.choose()
+	kept, err := f.records.choose()
+	if err != nil {
+		return nil, err
+	}
 	picks := make([]xmlpath.Pick, len(kept))
 	for i, p := range kept {
 		picks[i] = xmlpath.Pick{Document: p.batch, Element: p.index}

@@ -99,22 +99,20 @@ func splitJSON(path *jsonpath.Path, body []byte) (list *jsonItems, selected stri
 	}
 	const usualItem, usualItems = 8, 128
 	list = &jsonItems{doc: text.View(body), spans: make([]span, 0, min(len(body)/usualItem, usualItems))}
-	match, err := path.Scan(list.doc, nil, func(element jsonpath.Match, _ []string) { list.add(element) })
+	match, err := path.Scan(list.doc, nil, func(r *jsonpath.Record) { list.add(r.Start, r.End) })
 	switch {
 	case err != nil:
 		return nil, "", err
 	case match.Raw == "":
 		return nil, "", errors.New("the body has nothing at the JSONPath " + path.String())
-	case match.Raw[0] != '[' && match.Raw != "null":
-		list.add(match)
 	}
 	return list, match.Raw, nil
 }
 
-func (j *jsonItems) add(value jsonpath.Match) {
+func (j *jsonItems) add(start, end int) {
 	// One past the limit is enough to be refused.
 	if len(j.spans) <= MaxRequests {
-		j.spans = append(j.spans, span{uint32(value.Offset), uint32(value.Offset + len(value.Raw))})
+		j.spans = append(j.spans, span{uint32(start), uint32(end)})
 	}
 }
 

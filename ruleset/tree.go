@@ -66,9 +66,8 @@ func (t *tree) ungroup() error {
 	for _, at := range groups {
 		group := t.doc[at.start:at.end]
 		name, _ := taskPath.Get(group)
-		list, err := itemsPath.Scan(group, nil, func(item jsonpath.Match, _ []string) {
-			item.Offset += int(at.start)
-			t.add(item)
+		list, err := itemsPath.Scan(group, nil, func(item *jsonpath.Record) {
+			t.add(int(at.start)+item.Start, int(at.start)+item.End)
 			t.nameOf = append(t.nameOf, uint32(len(t.names)))
 		})
 		if err != nil || !strings.HasPrefix(name, `"`) || !strings.HasPrefix(list.Raw, "[") {

@@ -44,10 +44,7 @@ func (a Number) QuoRem(b Number) (quotient, remainder Number, err error) {
 	return quotient, a.Sub(quotient.Mul(b)), nil
 }
 
-// Sqrt returns the square root of a, rounded half to even to 16 significant digits.
-func (a Number) Sqrt() (Number, error) { return a.SqrtQuo(FromInt(1)) }
-
-// SqrtQuo returns the square root of a / b. It rounds as Sqrt does, and only once.
+// SqrtQuo returns the square root of a / b. It rounds as Quo does, and only once.
 func (a Number) SqrtQuo(b Number) (Number, error) {
 	switch {
 	case b.Sign() == 0:

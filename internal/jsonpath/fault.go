@@ -39,6 +39,16 @@ var wanted = [...]string{
 // scanner's functions return a single register.
 func fault(offset int, why cause) int { return ^(offset*int(causes) + int(why)) }
 
+func firstBadByte(doc string) (offset int) {
+	for {
+		r, size := utf8.DecodeRuneInString(doc[offset:])
+		if r == utf8.RuneError && size <= 1 {
+			return offset
+		}
+		offset += size
+	}
+}
+
 func describe(doc string, packed int) error {
 	offset, why := ^packed/int(causes), cause(^packed)%causes
 	r, size := utf8.DecodeRuneInString(doc[offset:])

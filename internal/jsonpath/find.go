@@ -3,6 +3,7 @@ package jsonpath
 import (
 	"iter"
 	"strings"
+	"unicode/utf8"
 )
 
 const bom = "\uFEFF"
@@ -16,10 +17,14 @@ func Validate(doc string) error {
 
 func finish(doc string, i int) error {
 	if i >= 0 {
-		if i = skipSpace(doc, i); i == len(doc) {
+		switch i = skipSpace(doc, i); {
+		case i < len(doc):
+			i = fault(i, wantEnd)
+		case utf8.ValidString(doc): // far quicker at once than string by string
 			return nil
+		default:
+			i = fault(firstBadByte(doc), notUTF8)
 		}
-		i = fault(i, wantEnd)
 	}
 	return describe(doc, i)
 }
@@ -34,13 +39,13 @@ func (p *Path) Find(doc string) (raw string, found bool, err error) {
 
 // Get is [Path.Find] for a valid document. It stops once it has the value.
 func (p *Path) Get(validDoc string) (raw string, found bool) {
-	raw = get(validDoc, p.steps)
+	raw = get(validDoc, rootOf(validDoc), p.steps)
 	return raw, raw != ""
 }
 
-func get(validDoc string, steps []step) string {
+func get(validDoc string, start int, steps []step) string {
 	w := walker{doc: validDoc, trusting: true}
-	w.descend(rootOf(validDoc), 0, steps)
+	w.descend(start, 0, steps)
 	return w.match.Raw
 }
 
@@ -55,14 +60,14 @@ type Match struct {
 	PastEnd bool
 }
 
-// Scan is [Path.Find] that, in the same pass, gives each element of the array
-// at the path to each; any other value has none. Values holds what each of
-// the fields selects in that element, "" for nothing, and is reused by the next
-// call. After an error, the elements given so far are to be dropped.
-func (p *Path) Scan(doc string, fields []*Path, each func(element Match, values []string)) (Match, error) {
-	w := walker{doc: doc, fields: fields, each: each}
-	if len(fields) > 0 {
-		w.values = make([]string, len(fields))
+// Scan is [Path.Find] that, in the same pass, gives each the elements of the
+// array at the path, with their fields, which must differ. Null has no record,
+// and any other value is one. After an error, those given so far are to be dropped.
+func (p *Path) Scan(doc string, fields []Field, each func(*Record)) (Match, error) {
+	w := walker{doc: doc, each: each}
+	if each != nil {
+		w.current = &Record{doc: doc, fields: fields, members: make([]span, len(fields))}
+		w.current.hasEscapes = fields != nil && strings.Contains(doc, `\`)
 	}
 	if err := finish(doc, w.descend(rootOf(doc), 0, p.steps)); err != nil {
 		return Match{}, err
@@ -146,9 +151,8 @@ type walker struct {
 	trusting bool // stop at the match
 	match    Match
 
-	fields []*Path
-	values []string
-	each   func(Match, []string)
+	each    func(*Record)
+	current *Record
 }
 
 // descend skips the value at i, looking in it for what the steps select.
@@ -165,12 +169,14 @@ func (w *walker) descend(i, depth int, steps []step) int {
 }
 
 func (w *walker) descendObject(i, depth int, steps []step) int {
+	seen := false
 	return eachChild(w.doc, i, func(start int) int {
 		end, value := skipName(w.doc, start)
 		switch {
 		case value < 0:
 			return value
-		case w.match.Raw == "" && Text(w.doc[start:end]) == steps[0].name:
+		case !seen && Text(w.doc[start:end]) == steps[0].name:
+			seen = true
 			return w.descend(value, depth, steps[1:])
 		}
 		return skipValue(w.doc, value, depth)
@@ -196,9 +202,12 @@ func (w *walker) descendArray(i, depth int, steps []step) int {
 }
 
 func (w *walker) selected(i, depth int) (end int) {
-	if w.each != nil && depth < MaxDepth && at(w.doc, i) == '[' {
-		end = eachChild(w.doc, i, func(start int) int { return w.element(start, depth+1) })
-	} else {
+	switch c := at(w.doc, i); {
+	case c == '[' && depth < MaxDepth:
+		end = w.records(i, depth+1)
+	case c != 'n' && w.each != nil:
+		end = w.record(i, depth, new([mostLeads]lead))
+	default:
 		end = skipValue(w.doc, i, depth)
 	}
 	if end >= 0 {
@@ -207,17 +216,5 @@ func (w *walker) selected(i, depth int) (end int) {
 	if w.trusting {
 		return stop
 	}
-	return end
-}
-
-func (w *walker) element(i, depth int) int {
-	end := skipValue(w.doc, i, depth)
-	if end < 0 {
-		return end
-	}
-	for n, field := range w.fields {
-		w.values[n] = get(w.doc[i:end], field.steps)
-	}
-	w.each(Match{Raw: w.doc[i:end], Offset: i}, w.values)
 	return end
 }

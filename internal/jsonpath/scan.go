@@ -3,7 +3,6 @@ package jsonpath
 import (
 	"encoding/binary"
 	"math/bits"
-	"unicode/utf8"
 
 	"qflow/internal/text"
 )
@@ -101,15 +100,22 @@ func skipName(doc string, i int) (end, value int) {
 
 const ones, highs = 0x0101010101010101, 0x8080808080808080
 
+// stringStops marks the first byte of a word that is a quote, a backslash or a
+// control character. Subtracting n from each byte of ASCII sets the high bit of
+// the first that is below n, and flipping a bit puts the quote next to the controls.
+func stringStops(w uint64) uint64 {
+	return (((w ^ ones*0x02) - ones*0x21) | ((w ^ ones*'\\') - ones)) &^ w & highs
+}
+
+// skipString leaves it to [finish] to check the bytes beyond ASCII.
 func skipString(doc string, i int) int {
+	b := text.Bytes(doc)
 	for i++; ; {
-		for i+8 <= len(doc) {
-			w := binary.LittleEndian.Uint64(text.Bytes(doc[i:]))
-			if special := (((w ^ ones*'"') - ones) | ((w ^ ones*'\\') - ones) | (w - ones*' ') | w) & highs; special != 0 {
-				i += bits.TrailingZeros64(special) / 8
+		for ; i+8 <= len(b); i += 8 {
+			if stops := stringStops(binary.LittleEndian.Uint64(b[i : i+8])); stops != 0 {
+				i += bits.TrailingZeros64(stops) / 8
 				break
 			}
-			i += 8
 		}
 		switch c := at(doc, i); {
 		case c == '"':
@@ -120,14 +126,8 @@ func skipString(doc string, i int) int {
 			}
 		case c < ' ':
 			return fault(i, wantStringEnd)
-		case c < utf8.RuneSelf:
-			i++
 		default:
-			_, size := utf8.DecodeRuneInString(doc[i:])
-			if size == 1 {
-				return fault(i, notUTF8)
-			}
-			i += size
+			i++
 		}
 	}
 }

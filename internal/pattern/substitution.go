@@ -180,6 +180,9 @@ func (s *Substitution) replaceLiteral(text string) (string, error) {
 	if at < 0 {
 		return text, nil
 	}
+	if len(s.replacement) == 0 && at+len(s.literal.text) == len(text) {
+		return text[:at], nil // cutting a suffix is common, in the key of each record of a union
+	}
 	out := splice{text: text}
 	var limit clock
 	for nextLook := clockStride; at >= 0 && out.err == nil; {
