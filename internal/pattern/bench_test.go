@@ -1,11 +1,18 @@
 package pattern
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 )
 
-var largeBody = `{"Record":[` + strings.Repeat(`{"id":1234,"name":"disk sda1","state":"ok","note":"größe"},`, 17_200) + `{}]}`
+// bodyOf is JSON of about that size.
+func bodyOf(kilobytes int) string {
+	const record = `{"id":1234,"name":"disk sda1","state":"ok","note":"größe"},`
+	return `{"Record":[` + strings.Repeat(record, kilobytes*1000/len(record)) + `{}]}`
+}
+
+var largeBody = bodyOf(1000)
 
 // besideEngine times a pattern, and then regexp2 alone as the baseline.
 func besideEngine(b *testing.B, source, text string) {
@@ -30,12 +37,16 @@ func BenchmarkProperty(b *testing.B) {
 	}
 }
 
-func BenchmarkBodyOf1MB(b *testing.B) {
-	for _, source := range []string{
-		`^\{`, `^\s*<`, `\}\s?$`, `^(?!<)`, `ERROR`, `.*ERROR.*`, `ERROR|FATAL`, `(?i)error|fatal`, `(?i)\berror\b`,
-		`\d{4}-\d\d`, `\d{5}`, `"state":"(down|lost)"`, `"id":\d+,"x`, `(?m)^\d`, `^.*$`, `"state":"(?!ok)`, `\w+@\w+`,
-	} {
-		besideEngine(b, source, largeBody)
+func BenchmarkBody(b *testing.B) {
+	for _, kilobytes := range []int{100, 1000} {
+		b.Run(fmt.Sprint(kilobytes, "KB"), func(b *testing.B) {
+			for _, source := range []string{
+				`^\{`, `^\s*<`, `\}\s?$`, `^(?!<)`, `ERROR`, `.*ERROR.*`, `ERROR|FATAL`, `(?i)error|fatal`, `(?i)\berror\b`,
+				`\d{4}-\d\d`, `\d{5}`, `"state":"(down|lost)"`, `"id":\d+,"x`, `(?m)^\d`, `^.*$`, `"state":"(?!ok)`, `\w+@\w+`,
+			} {
+				besideEngine(b, source, bodyOf(kilobytes))
+			}
+		})
 	}
 }
 
