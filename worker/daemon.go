@@ -1,7 +1,8 @@
 package worker
 
 import (
-	"hash/maphash"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -9,23 +10,11 @@ import (
 	"qflow/internal/workwire"
 )
 
-// What a daemon's silence means.
-const (
-	// After quietAfter, another daemon may adopt its tasks.
-	quietAfter = 4 * workwire.MaxProbeInterval
-	// After goneAfter, none of its tasks starts any more: nobody could cancel it.
-	goneAfter = 10 * workwire.MaxProbeInterval
-	// Its running tasks and results are kept for keepUnadopted while another
-	// daemon is up, and for keepAtMost in any case.
-	keepUnadopted = time.Minute
-	keepAtMost    = time.Hour
-)
-
 // A daemon is one sender of tasks.
 type daemon struct {
 	outbox workwire.Outbox
 	tasks  map[uint64]*task
-	// void are tickets that are cancelled, but may yet come out of the queue.
+	// void are the tickets that it has cancelled since its last probe, which may yet come out of the queue.
 	void   map[uint64]bool
 	pull   *workwire.Pull
 	round  uint64
@@ -43,7 +32,7 @@ func (w *worker) daemon(id string) *daemon {
 	d := w.daemons[id]
 	if d == nil {
 		d = &daemon{
-			outbox: workwire.Outbox{Sender: w.id, Subject: w.pool.Daemon(id)},
+			outbox: workwire.Outbox{Sender: w.id, Subject: w.pool.Daemon(id), Room: w.room},
 			tasks:  map[uint64]*task{}, void: map[uint64]bool{}, probed: time.Now(), doubted: true,
 		}
 		w.daemons[id] = d
@@ -92,6 +81,7 @@ func (w *worker) obey(frame []byte) {
 		case workwire.Bye:
 			d.left = true
 			w.giveBackThose(d, waiting)
+			w.tellAll() // one of them may be about to take over
 		}
 	}
 	w.complain(r.Err)
@@ -114,9 +104,9 @@ func (w *worker) accept(d *daemon, r *workwire.Record, from *parcel) {
 	case spec.Mode == workwire.Adopt:
 		w.adopt(d, r.Number, &spec)
 	case w.leaving || w.bucket == nil:
-		d.outbox.Say(w.room, workwire.Back, r.Number)
+		d.outbox.Say(workwire.Back, r.Number)
 	default:
-		t := &task{Task: spec, owner: d, ticket: r.Number, parcel: from, print: fingerprint(&spec)}
+		t := &task{Task: spec, owner: d, ticket: r.Number, parcel: from, fingerprint: fingerprint(&spec)}
 		d.tasks[t.ticket] = t
 		w.line = append(w.line, t)
 		w.waiting++
@@ -124,33 +114,6 @@ func (w *worker) accept(d *daemon, r *workwire.Record, from *parcel) {
 			from.open++
 		}
 	}
-}
-
-var seed = maphash.MakeSeed()
-
-// fingerprint tells a task from another that was given the same id.
-func fingerprint(t *workwire.Task) uint64 { return maphash.Bytes(seed, t.Body) }
-
-// adopt moves a quiet daemon's task to the daemon that took its work over.
-func (w *worker) adopt(d *daemon, ticket uint64, spec *workwire.Task) {
-	now, print := time.Now(), fingerprint(spec)
-	for _, old := range w.daemons {
-		if old == d || !old.silentFor(quietAfter, now) {
-			continue
-		}
-		for _, t := range old.tasks {
-			if t.ID != spec.ID || t.print != print {
-				continue
-			}
-			delete(old.tasks, t.ticket)
-			t.owner, t.ticket, d.tasks[ticket] = d, ticket, t
-			if t.state == finished {
-				w.report(t)
-			}
-			return
-		}
-	}
-	d.outbox.Say(w.room, workwire.Back, ticket)
 }
 
 func (w *worker) answer(d *daemon, r *workwire.Record) {
@@ -161,15 +124,13 @@ func (w *worker) answer(d *daemon, r *workwire.Record) {
 	}
 	now := time.Now()
 	w.noteReconnect(now)
+	d.outbox.Room = w.room
 	d.probed, d.doubted, d.unadopted, d.round, d.pull = now, false, 0, r.Number, probe.Pull
 	if w.bucket == nil {
 		w.bucket = w.pool.Bucket(w.js, probe.Replicas)
 	}
 	clear(d.void)
 	if d.pull != nil {
-		for _, ticket := range d.pull.Void {
-			d.void[ticket] = true
-		}
 		w.puller.settings = d.pull
 		w.puller.keepAlive(now)
 	}
@@ -182,51 +143,33 @@ func (w *worker) answer(d *daemon, r *workwire.Record) {
 		}
 		t.overdue = !t.overdue
 	}
-	w.tell(d, r.Number)
+	w.tell(d)
 }
 
-func (w *worker) tell(d *daemon, round uint64) {
+// tellAll gives the daemons news that cannot wait for their next probes.
+func (w *worker) tellAll() {
+	for _, d := range w.daemons {
+		if !d.left {
+			w.tell(d)
+		}
+	}
+}
+
+func (w *worker) tell(d *daemon) {
 	now := time.Now()
 	status := workwire.Status{
 		Host: w.host, Concurrency: w.concurrency, Leaving: w.leaving, Reconnected: now.Sub(w.reconnected) < goneAfter,
-		Running: w.running, Waiting: w.waiting, Done: w.done, Failed: w.failed, Tickets: make([]uint64, 0, len(d.tasks)),
-	}
-	for ticket := range d.tasks {
-		status.Tickets = append(status.Tickets, ticket)
+		Running: w.running, Waiting: w.waiting, Done: w.done, Failed: w.failed,
+		Tickets: slices.Collect(maps.Keys(d.tasks)),
 	}
 	room := w.room / 8 // JSON may take six bytes for one
-	for _, other := range w.daemons {
-		if other == d || !other.silentFor(quietAfter, now) {
-			continue
+	for t := range w.orphans(d) {
+		if room -= len(t.ID) + 1; room < 0 {
+			break
 		}
-		for _, t := range other.tasks {
-			if room -= len(t.ID) + 1; room > 0 {
-				status.Orphans = append(status.Orphans, t.ID)
-			}
-		}
+		status.Orphans = append(status.Orphans, t.ID)
 	}
-	d.outbox.Add(w.room, func(dst []byte) []byte { return workwire.AppendJSON(dst, workwire.Tell, round, &status) })
-}
-
-// expire lets go of what silent daemons left behind.
-func (w *worker) expire(now time.Time) {
-	anotherIsUp := false
-	for _, d := range w.daemons {
-		anotherIsUp = anotherIsUp || !d.silentFor(quietAfter, now)
-	}
-	for id, d := range w.daemons {
-		if now.Sub(d.probed) <= goneAfter {
-			continue
-		}
-		w.giveBackThose(d, waiting)
-		if anotherIsUp {
-			d.unadopted += tickInterval
-		}
-		if len(d.tasks) == 0 || d.unadopted > keepUnadopted || now.Sub(d.probed) > keepAtMost {
-			w.forget(d)
-			delete(w.daemons, id)
-		}
-	}
+	d.outbox.Add(func(dst []byte) []byte { return workwire.AppendJSON(dst, workwire.Tell, d.round, &status) })
 }
 
 func (w *worker) forget(d *daemon) {
@@ -244,6 +187,6 @@ func (w *worker) giveBackThose(d *daemon, in state) {
 }
 
 func (w *worker) giveBack(t *task) {
-	t.owner.outbox.Say(w.room, workwire.Back, t.ticket)
+	t.owner.outbox.Say(workwire.Back, t.ticket)
 	w.drop(t)
 }

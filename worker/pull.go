@@ -79,10 +79,10 @@ func (w *worker) unpack(m *nats.Msg) {
 	for _, _ = r.Open(m.Data); r.Next(); {
 		switch {
 		case r.Verb != workwire.Run:
-		case welcome && !d.void[r.Number] && w.running+w.waiting < d.pull.Holds(w.concurrency):
+		case welcome && d.pull.Wants(r.Number) && !d.void[r.Number] && w.running+w.waiting < d.pull.Holds(w.concurrency):
 			w.accept(d, &r.Record, from)
 		default:
-			d.outbox.Say(w.room, workwire.Back, r.Number)
+			d.outbox.Say(workwire.Back, r.Number)
 		}
 	}
 }

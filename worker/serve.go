@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -81,6 +82,7 @@ func (w *worker) serve(ctx context.Context) error {
 	}
 	defer w.leave()
 	w.tick(time.Now())
+	_ = w.conn.FlushTimeout(time.Second) // without a connection, it joins once that is back
 	w.log.Info("ready", "concurrency", w.concurrency)
 
 	ticker := time.NewTicker(tickInterval)
@@ -134,7 +136,7 @@ func (w *worker) tick(now time.Time) {
 	w.room = blob.Room(w.conn)
 	w.expire(now)
 	w.tickPuller(now)
-	w.compactLine()
+	w.line = slices.DeleteFunc(w.line, func(t *task) bool { return t.state != waiting })
 	hello := !now.Before(w.nextHello) && w.conn.IsConnected()
 	if hello {
 		w.nextHello = now.Add(helloInterval)
@@ -172,9 +174,7 @@ func (w *worker) greet(m *nats.Msg) {
 func (w *worker) beginLeaving() {
 	w.mu.Lock()
 	w.leaving = true
-	for _, d := range w.daemons {
-		w.tell(d, d.round)
-	}
+	w.tellAll()
 	w.log.Info("stopping", "running", w.running)
 	w.mu.Unlock()
 	w.giveBackAll(waiting)
@@ -211,12 +211,12 @@ func (w *worker) leave() {
 	w.leaving = true
 	for _, d := range w.daemons {
 		w.forget(d)
+		d.outbox.Say(workwire.Bye, 0)
 	}
 	w.mu.Unlock()
 	var batch workwire.Batch
 	w.flush(&batch)
 	if w.conn.IsConnected() {
-		_ = w.conn.Publish(w.pool.Daemons(), workwire.Frame(w.id, workwire.Bye))
 		_ = w.conn.FlushTimeout(time.Second)
 	}
 	returned := make(chan struct{})

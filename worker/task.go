@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
-	"slices"
 	"strconv"
 	"time"
 
@@ -25,96 +24,60 @@ const (
 
 type task struct {
 	workwire.Task
-	print  uint64
-	owner  *daemon
-	ticket uint64
-	parcel *parcel // for pull
-	state  state
-	cancel context.CancelFunc
-	result workwire.Result
+	fingerprint uint64
+	owner       *daemon
+	ticket      uint64
+	parcel      *parcel // for pull
+	state       state
+	cancel      context.CancelFunc
+	result      workwire.Result
 	// overdue says that a probe has come since the result was sent.
 	overdue bool
 }
 
-// A turn is what a slot needs to run a task outside the lock.
-type turn struct {
-	*task
-	ctx  context.Context
-	room int
-}
-
+// startTasks starts the waiting tasks in order, as far as they may run now.
 func (w *worker) startTasks() {
-	for {
-		first, ok := w.next()
-		if !ok {
+	for ; len(w.line) > 0; w.line[0], w.line = nil, w.line[1:] {
+		t := w.line[0]
+		if t.state != waiting {
+			continue
+		}
+		if w.alone || w.running == w.concurrency || t.Mode == workwire.Alone && w.running > 0 {
 			return
 		}
-		w.background.Go(func() {
-			for t, ok := first, true; ok; {
-				t, ok = w.take(t)
-			}
-		})
+		w.waiting--
+		w.running++
+		w.alone = t.Mode == workwire.Alone
+		ctx, cancel := context.WithCancel(w.base)
+		t.state, t.cancel = started, cancel
+		room := w.room
+		w.background.Go(func() { w.run(ctx, t, room) })
 	}
 }
 
-// next starts the first waiting task, if it may run now.
-func (w *worker) next() (turn, bool) {
-	for len(w.line) > 0 && w.line[0].state != waiting {
-		w.line[0], w.line = nil, w.line[1:]
-	}
-	if len(w.line) == 0 || w.alone || w.running == w.concurrency {
-		return turn{}, false
-	}
-	t := w.line[0]
+// run is a task's goroutine. Room is what its result may have in one message.
+func (w *worker) run(ctx context.Context, t *task, room int) {
 	if t.Mode == workwire.Alone {
-		if w.running > 0 {
-			return turn{}, false
-		}
-		w.alone = true
+		w.announce(t)
 	}
-	w.line[0], w.line = nil, w.line[1:]
-	w.waiting--
-	w.running++
-	ctx, cancel := context.WithCancel(w.base)
-	t.state, t.cancel = started, cancel
-	return turn{t, ctx, w.room}, true
-}
-
-// compactLine frees the dropped tasks that wait behind one which cannot start.
-func (w *worker) compactLine() {
-	w.line = slices.DeleteFunc(w.line, func(t *task) bool { return t.state != waiting })
-}
-
-// take runs a task, and returns the slot's next one.
-func (w *worker) take(t turn) (next turn, more bool) {
-	if t.Mode == workwire.Alone {
-		w.announce(t.task)
-	}
-	reply, err := Result{}, errors.New("the handler ended its goroutine")
-	returned := false
-	defer func() { // also after runtime.Goexit
+	reply, err := Result{}, errGoexit
+	defer func() {
 		if cause := recover(); cause != nil {
 			w.log.Error("a handler panicked", "task", t.ID, "panic", cause, "stack", string(debug.Stack()))
-			err, returned = fmt.Errorf("panic: %v", cause), true
+			err = fmt.Errorf("panic: %v", cause)
 		}
-		result := w.pack(t, reply, err)
+		result := w.pack(ctx, reply, err, room)
 		t.cancel()
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		wasAlone := w.alone
-		w.finish(t.task, result, err)
-		if returned {
-			next, more = w.next()
-		}
-		if wasAlone || !returned {
-			w.startTasks()
-		}
+		w.finish(t, result, err)
+		w.startTasks()
 		w.send.Raise()
 	}()
-	reply, err = w.call(t)
-	returned = true
-	return next, more
+	reply, err = w.call(ctx, t)
 }
+
+var errGoexit = errors.New("the handler ended its goroutine")
 
 // announce makes sure that the daemon knows whom to blame, should this process die now.
 func (w *worker) announce(t *task) {
@@ -125,21 +88,21 @@ func (w *worker) announce(t *task) {
 	_ = w.conn.FlushTimeout(5 * time.Second)
 }
 
-func (w *worker) call(t turn) (Result, error) {
+func (w *worker) call(ctx context.Context, t *task) (Result, error) {
 	message := t.Message
 	if t.Object != "" {
 		var err error
-		if message, err = workwire.Fetch(t.ctx, w.bucket, t.Object); err != nil {
+		if message, err = workwire.Fetch(ctx, w.bucket, t.Object); err != nil {
 			return Result{}, localError(err)
 		}
 	}
-	return w.handler(t.ctx, Task{t.ID, t.Attempt, message.Properties.Get(xqueue.TaskProperty), message.Properties, message.Body})
+	return w.handler(ctx, Task{t.ID, t.Attempt, message.Properties.Get(xqueue.TaskProperty), message.Properties, message.Body})
 }
 
 func localError(err error) error { return &Error{Code: -1, Err: err} }
 
 // pack makes a handler's reply or error fit one message.
-func (w *worker) pack(t turn, reply Result, err error) workwire.Result {
+func (w *worker) pack(ctx context.Context, reply Result, err error, room int) workwire.Result {
 	result := workwire.Result{Content: workwire.Content{Message: reply}}
 	if err != nil {
 		result.Code = "1"
@@ -147,15 +110,14 @@ func (w *worker) pack(t turn, reply Result, err error) workwire.Result {
 			result.Code = strconv.Itoa(cmp.Or(coded.Code, 1))
 		}
 		words := xqueue.Message{}.Failed("", "", err).Properties.Get(xqueue.ErrorProperty)
-		result.Properties = reply.Properties.With(xqueue.Property{Name: xqueue.ErrorProperty, Value: words[:min(len(words), t.room/3)]})
+		result.Properties = reply.Properties.With(xqueue.Property{Name: xqueue.ErrorProperty, Value: words[:min(len(words), room/3)]})
 	}
-	if result.Size()+workwire.Overhead <= t.room || t.ctx.Err() != nil {
+	if result.Size()+workwire.Overhead <= room || ctx.Err() != nil {
 		return result
 	}
-	object, err := workwire.Store(t.ctx, w.bucket, result.Message, t.room)
+	object, err := workwire.Store(ctx, w.bucket, result.Message, room)
 	if err != nil {
-		t.room = max(t.room, 1024) // so that the refusal itself fits
-		return w.pack(t, Result{}, localError(fmt.Errorf("the result: %w", err)))
+		return w.pack(ctx, Result{}, localError(fmt.Errorf("the result: %w", err)), max(room, 1024)) // in which the refusal fits
 	}
 	result.Content = workwire.Content{Object: object}
 	return result
@@ -184,7 +146,7 @@ func (w *worker) finish(t *task, result workwire.Result, err error) {
 }
 
 func (w *worker) report(t *task) {
-	t.owner.outbox.Add(w.room, func(dst []byte) []byte { return t.result.Append(dst, t.ticket) })
+	t.owner.outbox.Add(func(dst []byte) []byte { return t.result.Append(dst, t.ticket) })
 }
 
 // drop ends a task that nobody wants any more, in whatever state.

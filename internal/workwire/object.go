@@ -33,8 +33,8 @@ func Fetch(ctx context.Context, bucket *blob.Store, name string) (xqueue.Message
 		return xqueue.Message{}, err
 	}
 	r := Reader{rest: value}
-	if !r.Next() || r.Verb != stored {
-		return xqueue.Message{}, fmt.Errorf("the object %.64q is not a message", name)
+	if !r.Next() || r.Verb != stored || r.Number != Version {
+		return xqueue.Message{}, fmt.Errorf("the object %.64q is not a message of version %d", name, Version)
 	}
 	content, err := r.content(0, 2)
 	return content.Message, err

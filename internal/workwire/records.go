@@ -2,6 +2,7 @@ package workwire
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 
 	"qflow/internal/text"
@@ -121,8 +122,15 @@ type Pull struct {
 	KeepAlive int
 	// Bundle is the most tasks that a message may have. One with more is given back.
 	Bundle int
-	// Void are the tickets that may still be in the queue, and must not run.
-	Void []uint64 `json:",omitempty"`
+	// Of the tickets up to Issued, only those in Queued are still wanted. They are in order.
+	Issued uint64
+	Queued []uint64 `json:",omitempty"`
+}
+
+// Wants reports whether a ticket that comes out of the queue may run.
+func (p *Pull) Wants(ticket uint64) bool {
+	_, queued := slices.BinarySearch(p.Queued, ticket)
+	return queued || ticket > p.Issued
 }
 
 // DefaultQueueSize is how many tasks a worker holds for pull.

@@ -3,6 +3,7 @@ package workerpool
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -13,25 +14,16 @@ import (
 )
 
 const (
-	// callTime bounds one call of the JetStream API.
+	// callTime bounds one call of the JetStream API, and the wait for a receipt.
 	callTime = 3 * time.Second
-	// receiptTime is how long a publish may go unconfirmed.
-	receiptTime = 3 * time.Second
 	// mostWaitingPulls is room for two requests from each of very many workers.
 	mostWaitingPulls = 100_000
-	mostDeletes      = 500
 )
-
-// handles are the pool's stream and consumer. Only the goroutine that watches them uses them.
-type handles struct {
-	stream   jetstream.Stream
-	consumer jetstream.Consumer
-	created  time.Time
-	failing  bool
-}
 
 // open fails only if JetStream refuses. If it is merely unavailable, tasks wait for it.
 func (q *queue) open(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, callTime)
+	defer cancel()
 	err := q.ensure(ctx)
 	if streams.Refused(err) {
 		return fmt.Errorf("pool %s cannot have a queue for pull: %w", q.name, err)
@@ -41,8 +33,6 @@ func (q *queue) open(ctx context.Context) error {
 }
 
 func (q *queue) ensure(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, callTime)
-	defer cancel()
 	stream, err := streams.Ensure(ctx, q.js, jetstream.StreamConfig{
 		Name: q.name.Stream(), Subjects: []string{q.name.Queue("*")}, Replicas: q.replicas,
 		Retention: jetstream.WorkQueuePolicy, Discard: jetstream.DiscardNew,
@@ -50,17 +40,12 @@ func (q *queue) ensure(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	consumer, err := stream.CreateOrUpdateConsumer(ctx, jetstream.ConsumerConfig{
+	q.stream = stream
+	q.consumer, err = stream.CreateOrUpdateConsumer(ctx, jetstream.ConsumerConfig{
 		Durable: workwire.Consumer, AckPolicy: jetstream.AckExplicitPolicy, AckWait: q.workerTimeout,
 		MaxAckPending: q.globalConcurrency, MaxWaiting: mostWaitingPulls,
 	})
-	if err != nil {
-		return streams.Explain(err)
-	}
-	if q.handles.stream, q.handles.consumer = stream, consumer; q.handles.created.IsZero() {
-		q.handles.created = consumer.CachedInfo().Created
-	}
-	return nil
+	return streams.Explain(err)
 }
 
 // watch finds the tasks that left the queue and reached no living worker, and
@@ -68,134 +53,108 @@ func (q *queue) ensure(ctx context.Context) error {
 func (q *queue) watch() {
 	ticker := time.NewTicker(q.interval)
 	defer ticker.Stop()
-	for {
+	for failing := false; ; {
 		select {
 		case <-ticker.C:
 		case <-q.ctx.Done():
 			return
 		}
-		if !q.conn.IsConnected() || !q.age() {
+		if !q.conn.IsConnected() || q.idle() {
 			continue
 		}
-		info, err := q.inspect()
-		if failing := err != nil; failing && !q.handles.failing && q.ctx.Err() == nil {
+		asked := time.Now()
+		info, err := q.inspect(failing)
+		if err != nil && !failing && q.ctx.Err() == nil {
 			q.log.Warn("the queue is not available; tasks wait for it", "cause", err)
 		}
-		q.handles.failing = err != nil
+		failing = err != nil
+		var unwanted []uint64
 		q.mu.Lock()
-		var cancelled []parcel
-		if q.ready = err == nil; q.ready {
-			cancelled = q.audit(info)
+		if q.ready = !failing; q.ready {
+			q.audit(info, asked)
+			unwanted = q.takeUnwanted(info, asked)
 		}
 		q.unlock()
 		q.send.Raise()
-		q.delete(cancelled)
+		q.delete(unwanted)
 	}
 }
 
-// age drops the parcels that are accounted for, and reports whether the queue needs a look.
-func (q *queue) age() (due bool) {
+func (q *queue) idle() bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.parcels = slices.DeleteFunc(q.parcels, func(c parcel) bool {
-		for ticket := range c.tickets {
-			if q.unclaimed[ticket] != nil || q.void[ticket] {
-				return false
-			}
-		}
-		return true
-	})
-	for i := range q.parcels {
-		q.parcels[i].age++
-		due = due || q.parcels[i].age > 1
-	}
-	return due || !q.ready
+	return q.ready && len(q.tasks)+len(q.unwanted)+len(q.unconfirmed) == 0
 }
 
-func (q *queue) inspect() (*jetstream.ConsumerInfo, error) {
-	if q.handles.consumer == nil || q.handles.failing {
-		if err := q.ensure(q.ctx); err != nil {
+// inspect returns the consumer's state. After a failure it may have to be created again.
+func (q *queue) inspect(failing bool) (*jetstream.ConsumerInfo, error) {
+	ctx, cancel := context.WithTimeout(q.ctx, callTime)
+	defer cancel()
+	if q.consumer == nil || failing {
+		if err := q.ensure(ctx); err != nil {
 			return nil, err
 		}
 	}
-	ctx, cancel := context.WithTimeout(q.ctx, callTime)
-	defer cancel()
-	return q.handles.consumer.Info(ctx)
+	return q.consumer.Info(ctx)
 }
 
-// audit compares the parcels with the consumer's state. It returns those that
-// wait in the stream with nothing but a cancelled task.
-func (q *queue) audit(info *jetstream.ConsumerInfo) (cancelled []parcel) {
-	// A new leader may report another time for the same consumer, but not a lower position.
-	renewed := !info.Created.Equal(q.handles.created) && info.Delivered.Stream+info.NumPending < q.lastStored.sequence
-	if q.handles.created = info.Created; renewed {
-		q.lastStored = parcel{}
-	}
-	// A worker lists a task in the second status after it was delivered, at the latest.
+// audit sends a task again if it is not in the queue, and every worker has since
+// told its status without it. The state is no older than asked.
+func (q *queue) audit(info *jetstream.ConsumerInfo, asked time.Time) {
 	told := q.round
 	for _, m := range q.members {
 		told = min(told, m.answered)
 	}
-	for i := range q.parcels {
-		c := &q.parcels[i]
-		if renewed && c.age > 0 {
-			c.sequence, c.unsure = 0, true
-		}
-		if c.unsure && c.sequence == 0 && q.lastStored.first > c.first {
-			c.sequence = q.lastStored.sequence
-		}
-		delivered := c.sequence != 0 && c.sequence <= info.Delivered.Stream
-		switch {
-		case c.gone != 0:
-			if told >= c.gone+2 {
-				q.recover(c, delivered || c.unsure && info.NumPending == 0)
+	maps.DeleteFunc(q.unconfirmed, func(_ uint64, c *parcel) bool { return c.overdue(asked) })
+	for _, t := range inOrder(q.tasks) {
+		switch c := t.parcel; {
+		case c.gone == 0:
+			if c.deliveredIn(info) || c.overdue(asked) && (c.sequence == 0 || info.NumPending == 0) {
+				c.gone = max(q.round, 1)
 			}
-		case c.age <= 1: // the consumer's state may be older than it
-		case delivered, c.unsure:
-			c.gone = max(q.round, 1)
-		case c.sequence == 0 && time.Duration(c.age)*q.interval > receiptTime, c.sequence != 0 && info.NumPending == 0:
-			c.gone, c.sequence, c.unsure = max(q.round, 1), 0, true
-		case c.sequence != 0 && c.count == 1 && q.void[c.first] && len(cancelled) < mostDeletes:
-			cancelled = append(cancelled, *c)
-		}
-	}
-	return cancelled
-}
-
-// recover sends the unclaimed tasks of a parcel again. Unless the parcel has
-// surely left the queue, its tickets stay void.
-func (q *queue) recover(c *parcel, left bool) {
-	for ticket := range c.tickets {
-		if t := q.unclaimed[ticket]; t != nil {
-			if q.revoke(t); q.deaths != c.deaths && !c.unsure {
-				q.failOver(t, "a worker")
-			} else {
-				q.enqueue(t, true)
-			}
-		} else if left {
-			delete(q.void, ticket)
+		case told < c.gone+2: // in a cluster, the first probe may overtake a delivery
+		case c.deliveredIn(info) && q.deaths > c.deaths:
+			q.revoke(t)
+			q.failOver(t, "a worker")
+		default:
+			q.revoke(t)
+			q.enqueue(t, true)
 		}
 	}
 }
 
-func (q *queue) delete(cancelled []parcel) {
-	ctx, cancel := context.WithTimeout(q.ctx, q.interval)
+func (c *parcel) deliveredIn(info *jetstream.ConsumerInfo) bool {
+	return c.sequence != 0 && c.sequence <= info.Delivered.Stream
+}
+
+// overdue reports whether the stream has had time enough to take it.
+func (c *parcel) overdue(now time.Time) bool { return now.Sub(c.sent) > callTime }
+
+// takeUnwanted returns the sequences of the unwanted parcels that wait in the stream.
+func (q *queue) takeUnwanted(info *jetstream.ConsumerInfo, now time.Time) (sequences []uint64) {
+	q.unwanted = slices.DeleteFunc(q.unwanted, func(c *parcel) bool {
+		if c.sequence > info.Delivered.Stream && c.gone == 0 {
+			sequences = append(sequences, c.sequence)
+		}
+		return c.sequence != 0 || c.overdue(now)
+	})
+	return sequences
+}
+
+// delete keeps the stream from growing while no worker takes from it. A worker skips whatever stays.
+func (q *queue) delete(sequences []uint64) {
+	ctx, cancel := context.WithTimeout(q.ctx, callTime)
 	defer cancel()
-	for _, c := range cancelled {
-		if q.handles.stream.DeleteMsg(ctx, c.sequence) != nil {
-			return // it stays void
-		}
-		q.mu.Lock()
-		delete(q.void, c.first)
-		q.mu.Unlock()
+	for _, sequence := range sequences {
+		_ = q.stream.DeleteMsg(ctx, sequence)
 	}
 }
 
-// purge takes what is left of this daemon's out of the stream. Workers would drop it anyway.
+// purge takes what is left of this daemon's out of the stream.
 func (q *queue) purge() {
-	if q.handles.stream != nil {
+	if q.stream != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 		defer cancel()
-		_ = q.handles.stream.Purge(ctx, jetstream.WithPurgeSubject(q.subject))
+		_ = q.stream.Purge(ctx, jetstream.WithPurgeSubject(q.subject))
 	}
 }

@@ -10,7 +10,7 @@ import (
 const (
 	roundRobinWindow = 1024
 	quickWindow      = 256
-	windowBytes      = 16 << 20
+	windowBytes      = 8 << 20
 	// ticketBytes bounds a ticket's share of a probe or a status, each of which must fit one message.
 	ticketBytes = 32
 )
@@ -29,7 +29,7 @@ func (p *pool) dispatch(now time.Time, batch *workwire.Batch) {
 		case held:
 			return
 		case p.queue != nil:
-			if !p.queue.publish(batch) {
+			if !p.queue.publish(now, batch) {
 				return
 			}
 		default:
@@ -52,7 +52,7 @@ func (p *pool) issue(t *task) {
 func (p *pool) push(t *task, m *member) {
 	p.issue(t)
 	p.assign(t, m)
-	m.outbox.Add(p.room, func(dst []byte) []byte { return t.Append(dst, t.ticket) })
+	m.outbox.Add(func(dst []byte) []byte { return t.Append(dst, t.ticket) })
 }
 
 // choose returns the worker for the next task, or nil if none has room. Among

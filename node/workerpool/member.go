@@ -53,7 +53,7 @@ func (p *pool) hear(msg *nats.Msg) {
 	m := p.members[sender]
 	if m == nil {
 		m = &member{id: strings.Clone(sender), tasks: map[uint64]*task{}}
-		m.outbox = workwire.Outbox{Sender: p.id, Subject: p.name.Worker(m.id)}
+		m.outbox = workwire.Outbox{Sender: p.id, Subject: p.name.Worker(m.id), Room: p.room}
 		p.members[m.id] = m
 		p.probe(m)
 	}
@@ -94,7 +94,7 @@ func (p *pool) complain(err error) {
 func (p *pool) claim(m *member, ticket uint64) *task {
 	t := m.tasks[ticket]
 	if t == nil && p.queue != nil {
-		if t = p.queue.unclaimed[ticket]; t != nil {
+		if t = p.queue.tasks[ticket]; t != nil {
 			p.takeBack(t)
 			p.assign(t, m)
 		}
@@ -136,7 +136,7 @@ func (p *pool) hearResult(m *member, r *workwire.Record) {
 
 func (p *pool) sayCollected(m *member) {
 	for _, ticket := range m.collected {
-		m.outbox.Say(p.room, workwire.Drop, ticket)
+		m.outbox.Say(workwire.Drop, ticket)
 	}
 	m.collected, m.collectedBytes = m.collected[:0], 0
 }
@@ -152,7 +152,7 @@ func (p *pool) probe(members ...*member) {
 	record := workwire.AppendJSON(nil, workwire.Ask, p.round, &probe)
 	for _, m := range members {
 		p.sayCollected(m)
-		m.outbox.Add(p.room, func(dst []byte) []byte { return append(dst, record...) })
+		m.outbox.Add(func(dst []byte) []byte { return append(dst, record...) })
 	}
 }
 
@@ -166,7 +166,7 @@ func (p *pool) hearStatus(m *member, r *workwire.Record) {
 	held := make(map[uint64]bool, len(status.Tickets))
 	for _, ticket := range status.Tickets {
 		if held[ticket] = true; p.claim(m, ticket) == nil {
-			m.outbox.Say(p.room, workwire.Drop, ticket)
+			m.outbox.Say(workwire.Drop, ticket)
 		}
 	}
 	for _, t := range inOrder(m.tasks) {
@@ -208,7 +208,7 @@ func (p *pool) join(m *member) {
 	}
 	for _, other := range p.ring {
 		if p.queue == nil && len(other.tasks) > other.status.Concurrency {
-			other.outbox.Say(p.room, workwire.Recall, 0) // so that the newcomer gets its share
+			other.outbox.Say(workwire.Recall, 0) // so that the newcomer gets its share
 		}
 	}
 	p.ring = append(p.ring, m)
@@ -222,10 +222,12 @@ func (p *pool) remove(m *member, died bool) {
 	delete(p.members, m.id)
 	p.forgetOrphans(m)
 	p.ring = slices.DeleteFunc(p.ring, func(other *member) bool { return other == m })
-	if died {
+	switch {
+	case m.answered == 0: // it never joined
+	case died:
 		p.deaths++
 		p.log.Warn("a worker is dead", "worker", m.id, "silent", p.workerTimeout, "tasks", len(m.tasks))
-	} else if m.answered > 0 {
+	default:
 		p.log.Info("a worker left", "worker", m.id)
 	}
 	for _, t := range inOrder(m.tasks) {

@@ -57,7 +57,9 @@ type pool struct {
 	// orphans are the workers that hold other daemons' tasks, by the tasks' ids.
 	orphans map[string]*member
 	// impatient are the tasks that no node will cancel, with the time at which each fails.
-	impatient     map[*task]time.Time
+	impatient map[*task]time.Time
+	// objects are the open tasks' values in the bucket.
+	objects       map[string]bool
 	queue         *queue // nil for push
 	ticket, round uint64
 	out           int // tasks at workers or in the queue
@@ -81,7 +83,7 @@ func newPool(s *settings, conn *nats.Conn, env *node.Env) (*pool, error) {
 		log: env.Log.With("pool", s.name), interval: min(workwire.MaxProbeInterval, s.workerTimeout/5),
 		send: workwire.NewSignal(), transferSlots: make(chan struct{}, mostTransfers),
 		room: blob.Room(conn), members: map[string]*member{}, orphans: map[string]*member{},
-		impatient: map[*task]time.Time{}, opened: time.Now(), ticked: time.Now(),
+		impatient: map[*task]time.Time{}, objects: map[string]bool{}, opened: time.Now(), ticked: time.Now(),
 	}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	if s.distribution == pull {
@@ -192,6 +194,7 @@ func (p *pool) tick(now time.Time, connected bool) {
 		} else if m.silence++; time.Duration(m.silence)*p.interval > p.workerTimeout {
 			p.remove(m, true)
 		}
+		m.outbox.Room = p.room
 		m.pace.tick(now)
 	}
 	if p.queue != nil {
@@ -207,17 +210,6 @@ func (p *pool) collectOutboxes(batch *workwire.Batch) {
 			p.sayCollected(m)
 			m.outbox.MoveTo(batch)
 		}
-	}
-}
-
-// unlock releases the lock, and then ends the deliveries that are due: their
-// sources may call back in.
-func (p *pool) unlock() {
-	endings := p.endings
-	p.endings = nil
-	p.mu.Unlock()
-	for i := range endings {
-		endings[i].end()
 	}
 }
 
@@ -237,9 +229,12 @@ func (p *pool) Close() error {
 	p.mu.Lock()
 	for _, m := range p.members {
 		p.sayCollected(m)
-		m.outbox.Say(p.room, workwire.Bye, 0)
+		m.outbox.Say(workwire.Bye, 0)
 	}
 	p.collectOutboxes(&batch)
+	for object := range p.objects {
+		p.discard(object)
+	}
 	p.mu.Unlock()
 	batch.Publish(p.conn)
 	if p.conn.IsConnected() {

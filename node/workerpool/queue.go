@@ -1,7 +1,6 @@
 package workerpool
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -17,6 +16,9 @@ import (
 	"qflow/internal/workwire"
 )
 
+// bundleBytes bounds a message with several tasks.
+const bundleBytes = 32 << 10
+
 // A queue is this daemon's part of the pool's work queue, for pull.
 //
 // GlobalConcurrency is the consumer's limit on unacked messages, so it is exact
@@ -27,48 +29,47 @@ type queue struct {
 	*pool
 	subject  string
 	receipts string // with a ticket appended, the reply subject of a publish
-	handles  handles
+	// Only the goroutine that watches the queue uses these two.
+	stream   jetstream.Stream
+	consumer jetstream.Consumer
 
 	// The rest is under the pool's lock.
 	ready bool
-	// unclaimed are the tasks that no worker has reported yet.
-	unclaimed map[uint64]*task
-	// void are the tickets that were taken back, but may still be in the stream.
-	void map[uint64]bool
-	// parcels are the messages that hold any of those, oldest first.
-	parcels    []parcel
-	lastStored parcel
-	bundle     int // the most tasks in a message
-	capacity   int // the tasks that all workers can hold
-	pace       pace
-	frame      []byte
+	// tasks are those that no worker has reported yet.
+	tasks map[uint64]*task
+	bytes int // of those tasks
+	// unconfirmed are the parcels that wait for a receipt, by their first ticket.
+	unconfirmed map[uint64]*parcel
+	// unwanted are the parcels all of whose tasks were taken back.
+	unwanted []*parcel
+	bundle   int // the most tasks in a message
+	capacity int // the tasks that all workers can hold
+	pace     pace
+	frame    []byte
 }
 
-// A parcel is a message in the stream, with the tickets from first on.
+// A parcel is a message in the stream.
 type parcel struct {
-	first uint64
-	count int
+	count, revoked int // of its tasks, whose tickets are consecutive
+	sent           time.Time
 	// sequence is 0 until the stream has confirmed it.
 	sequence uint64
-	age      int // in audits since it was sent, or confirmed
 	deaths   int // the pool's count when it was sent
-	// gone is the round in which it was known to have left the queue, if it was.
+	// gone is the round in which it was seen to have left the queue, if it was.
 	gone uint64
-	// unsure says that it may or may not be in the stream. Its sequence is then that of a later message.
-	unsure bool
 }
 
 func newQueue(p *pool) *queue {
 	return &queue{
 		pool: p, subject: p.name.Queue(p.id), receipts: p.name.Daemon(p.id) + ".",
-		unclaimed: map[uint64]*task{}, void: map[uint64]bool{}, bundle: 1,
+		tasks: map[uint64]*task{}, unconfirmed: map[uint64]*parcel{}, bundle: 1,
 	}
 }
 
 func (q *queue) terms() *workwire.Pull {
 	return &workwire.Pull{
-		PullSize: q.pullSize, QueueSize: q.queueSize, Bundle: q.bundle,
-		KeepAlive: int(q.workerTimeout / 4 / time.Millisecond), Void: slices.Collect(maps.Keys(q.void)),
+		PullSize: q.pullSize, QueueSize: q.queueSize, Bundle: q.bundle, KeepAlive: int(q.workerTimeout / 4 / time.Millisecond),
+		Issued: q.ticket, Queued: slices.Sorted(maps.Keys(q.tasks)),
 	}
 }
 
@@ -88,39 +89,52 @@ func (q *queue) resize() {
 	}
 }
 
-// publish adds one message with the first of the backlog to the batch, if there is room.
-func (q *queue) publish(batch *workwire.Batch) bool {
-	const bundleBytes = 32 << 10
+// due is how many tasks the next message may have.
+func (q *queue) due() int {
 	want := 1
 	if q.pace.quick {
 		want = q.bundle
 	}
-	count := min(want, q.backlog.len(), q.globalConcurrency-q.out, q.room/ticketBytes-len(q.unclaimed)-len(q.void))
-	if !q.ready || count <= 0 || count < want && len(q.unclaimed) > 2*q.capacity { // the workers have enough until a bundle is full
+	count := min(want, q.backlog.len(), q.globalConcurrency-q.out, q.room/ticketBytes-len(q.tasks))
+	canWait := count < want && len(q.tasks) > 2*q.capacity // for a full bundle, as the workers have enough
+	if !q.ready || canWait || q.bytes >= windowBytes && len(q.tasks) >= q.capacity {
+		return 0
+	}
+	return count
+}
+
+// publish adds one message with the first of the backlog to the batch, if there is room.
+func (q *queue) publish(now time.Time, batch *workwire.Batch) bool {
+	count := q.due()
+	if count <= 0 {
 		return false
 	}
-	sent := parcel{first: q.ticket + 1, deaths: q.deaths}
+	first, c := q.ticket+1, &parcel{sent: now, deaths: q.deaths}
 	q.frame = workwire.AppendStart(q.frame[:0], q.id)
-	for ; sent.count < count; sent.count++ {
+	for ; c.count < count; c.count++ {
 		t := q.backlog.first()
-		if sent.count > 0 && (len(q.frame)+t.size > min(q.room, bundleBytes) || q.orphans[t.ID] != nil) {
+		if c.count > 0 && (len(q.frame)+t.size > min(q.room, bundleBytes) || q.orphans[t.ID] != nil) {
 			break
 		}
 		q.issue(t)
-		t.place, q.unclaimed[t.ticket] = inQueue, t
+		t.place, t.parcel, q.tasks[t.ticket] = inQueue, c, t
+		q.bytes += t.size
 		q.out++
 		q.frame = t.Append(q.frame, t.ticket)
 	}
-	q.parcels = append(q.parcels, sent)
-	batch.Add(q.subject, q.receipts+strconv.FormatUint(sent.first, 10), q.frame)
+	q.unconfirmed[first] = c
+	batch.Add(q.subject, q.receipts+strconv.FormatUint(first, 10), q.frame)
 	return true
 }
 
-// revoke keeps a task that is in the queue from running, or stops it at the worker that has just taken it.
+// revoke keeps a task that is in the queue from running, or stops it at the
+// worker that has just taken it. Later probes do so by not listing it.
 func (q *queue) revoke(t *task) {
-	q.void[t.ticket] = true
 	for _, m := range q.members {
-		m.outbox.Say(q.room, workwire.Drop, t.ticket)
+		m.outbox.Say(workwire.Drop, t.ticket)
+	}
+	if t.parcel.revoked++; t.parcel.revoked == t.parcel.count {
+		q.unwanted = append(q.unwanted, t.parcel)
 	}
 }
 
@@ -137,26 +151,19 @@ func (q *queue) hearReceipt(m *nats.Msg) {
 	}
 	q.mu.Lock()
 	defer q.unlock()
-	at, found := slices.BinarySearchFunc(q.parcels, first, func(c parcel, first uint64) int { return cmp.Compare(c.first, first) })
-	if receipt.Error == nil {
-		q.lastStored = parcel{first: first, sequence: receipt.Sequence}
-	}
+	c := q.unconfirmed[first]
+	delete(q.unconfirmed, first)
 	switch {
-	case !found || q.parcels[at].unsure:
+	case c == nil:
 	case receipt.Error == nil:
-		q.parcels[at].sequence, q.parcels[at].age = receipt.Sequence, 0
+		c.sequence = receipt.Sequence
 	case streams.Refused(receipt.Error):
 		cause := fmt.Errorf("the queue %s refused the task: %w", q.name.Stream(), streams.Explain(receipt.Error))
-		for ticket := range q.parcels[at].tickets {
-			if delete(q.void, ticket); q.unclaimed[ticket] != nil {
-				q.fail(q.unclaimed[ticket], cause)
+		for i := range uint64(c.count) {
+			if t := q.tasks[first+i]; t != nil {
+				q.fail(t, cause)
 			}
 		}
 		q.send.Raise()
-	}
-}
-
-func (c *parcel) tickets(yield func(uint64) bool) {
-	for i := 0; i < c.count && yield(c.first+uint64(i)); i++ {
 	}
 }

@@ -1,10 +1,8 @@
 package workerpool
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"qflow/internal/workwire"
@@ -37,6 +35,7 @@ type task struct {
 	size     int // of its record, at most
 	// ticket is new for each hand-over, and round is the last probe before that.
 	ticket, round uint64
+	parcel        *parcel // while it is in the queue
 	worker        *member
 	failovers     int
 	started       bool // known only for a task that runs alone
@@ -99,7 +98,7 @@ func (p *pool) cancelTask(t *task) {
 	case inQueue:
 		p.queue.revoke(t)
 	case atWorker:
-		t.worker.outbox.Say(p.room, workwire.Drop, t.ticket)
+		t.worker.outbox.Say(workwire.Drop, t.ticket)
 	}
 	p.retire(t)
 	p.send.Raise()
@@ -121,7 +120,9 @@ func (p *pool) enqueue(t *task, again bool) {
 func (p *pool) takeBack(t *task) {
 	switch t.place {
 	case inQueue:
-		delete(p.queue.unclaimed, t.ticket)
+		delete(p.queue.tasks, t.ticket)
+		p.queue.bytes -= t.size
+		t.parcel = nil
 		p.out--
 	case atWorker:
 		delete(t.worker.tasks, t.ticket)
@@ -150,100 +151,9 @@ func (p *pool) failOver(t *task, worker string) {
 	case !p.failover:
 		p.fail(t, fmt.Errorf("%s of pool %s died holding the task, and Failover is false", worker, p.name))
 	case t.failovers == mostFailovers:
-		p.fail(t, fmt.Errorf("%s of pool %s died running the task, which has used up its %d failovers", worker, p.name, mostFailovers))
+		p.fail(t, fmt.Errorf("%s of pool %s died running the task, which has used up its %d failovers: it may be what kills them", worker, p.name, mostFailovers))
 	default:
 		t.failovers++
 		p.enqueue(t, true)
-	}
-}
-
-// An ending is a worker's result, or the cause of a failure.
-type ending struct {
-	delivery *xqueue.Delivery
-	result   workwire.Result
-	worker   string
-	cause    error
-}
-
-func (p *pool) fail(t *task, cause error) {
-	p.endings = append(p.endings, ending{delivery: t.delivery, cause: cause})
-	p.retire(t)
-}
-
-func (p *pool) answer(t *task, result workwire.Result, worker string) {
-	if err := xqueue.CheckBodySize(len(result.Body)); err != nil {
-		p.fail(t, err)
-		return
-	}
-	if stderr, ok := result.Properties.Lookup(workwire.StderrProperty); ok {
-		result.Properties = result.Properties.Without(func(name string) bool { return name == workwire.StderrProperty })
-		if p.env.Local {
-			cause := fmt.Errorf("%s: %s", result.Properties.Get(xqueue.ErrorProperty), stderr)
-			result.Message = result.Failed(t.delivery.Via.RCField, result.Code, cause).Message
-		}
-	}
-	p.endings = append(p.endings, ending{delivery: t.delivery, result: result, worker: worker})
-	p.retire(t)
-}
-
-func (e *ending) end() {
-	d, reply := e.delivery, e.result.Message
-	if e.cause != nil {
-		d.Fail(xqueue.LocalCode, e.cause)
-		return
-	}
-	// A worker that succeeds may still report a code of its own, as any responder may.
-	rcField := d.Via.RCField
-	code := cmp.Or(e.result.Code, reply.Properties.Get(rcField), "0")
-	reply.Properties = slices.DeleteFunc(reply.Properties, func(p xqueue.Property) bool { return p.Name == rcField || p.Name == WorkerProperty })
-	reply.Properties = append(reply.Properties, xqueue.Property{Name: rcField, Value: code}, xqueue.Property{Name: WorkerProperty, Value: e.worker})
-	d.Answer(reply)
-}
-
-// A backlog holds the tasks that wait to be handed over, in order.
-type backlog struct {
-	ahead, behind []*task
-	// dead counts the cancelled tasks that are still in the lists.
-	dead int
-}
-
-func (b *backlog) len() int { return len(b.ahead) + len(b.behind) - b.dead }
-
-func (b *backlog) add(t *task, ahead bool) {
-	if ahead {
-		b.ahead = append(b.ahead, t)
-	} else {
-		b.behind = append(b.behind, t)
-	}
-}
-
-// first returns the next task, or nil.
-func (b *backlog) first() *task {
-	for b.len() > 0 {
-		if t := (*b.front())[0]; t.place == inBacklog {
-			return t
-		}
-		b.pop()
-		b.dead--
-	}
-	return nil
-}
-
-func (b *backlog) front() *[]*task {
-	if len(b.ahead) > 0 {
-		return &b.ahead
-	}
-	return &b.behind
-}
-
-func (b *backlog) pop() {
-	list := b.front()
-	(*list)[0], *list = nil, (*list)[1:]
-}
-
-func (b *backlog) cancelled() {
-	if b.dead++; b.dead > b.len() {
-		dead := func(t *task) bool { return t.place != inBacklog }
-		*b = backlog{ahead: slices.DeleteFunc(b.ahead, dead), behind: slices.DeleteFunc(b.behind, dead)}
 	}
 }

@@ -2,14 +2,17 @@ package workerpool
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
+	"qflow/internal/blob"
 	"qflow/internal/workwire"
 )
 
 // transfer moves a task's large value outside the lock, and then calls done
-// under it. Done must see whether the task has ended meanwhile.
+// under it. Done must see whether the task has ended meanwhile, or the pool has
+// closed: that leaves the task to the next daemon, and must not fail it.
 func (p *pool) transfer(t *task, move func(context.Context) error, done func(error)) {
 	ctx, cancel := context.WithCancel(p.ctx)
 	t.stopTransfer = cancel
@@ -39,12 +42,13 @@ func (p *pool) upload(t *task) {
 		return err
 	}, func(err error) {
 		switch {
-		case t.place == ended:
+		case t.place == ended, p.closed:
 			p.discard(object)
 		case err != nil:
 			p.fail(t, fmt.Errorf("the task: %w", err))
 		default:
 			t.Content, t.size = workwire.Content{Object: object}, len(t.ID)+workwire.Overhead
+			p.objects[object] = true
 			p.enqueue(t, false)
 		}
 	})
@@ -57,10 +61,15 @@ func (p *pool) download(t *task, from *member, result workwire.Result) {
 		result.Message, err = workwire.Fetch(ctx, p.bucket, result.Object)
 		return err
 	}, func(err error) {
-		p.discard(result.Object)
-		from.outbox.Say(p.room, workwire.Drop, ticket)
+		if p.closed {
+			return
+		}
+		p.discard(result.Object) // its worker may not live to do so
+		from.outbox.Say(workwire.Drop, ticket)
 		switch {
 		case t.place == ended:
+		case errors.Is(err, blob.ErrNotFound) && (t.Mode == workwire.Adopt || from.status.Leaving):
+			p.enqueue(t, true) // the last daemon deleted it, or the worker did as it left
 		case err != nil:
 			p.fail(t, fmt.Errorf("the result of worker %s: %w", from.id, err))
 		default:
@@ -73,6 +82,7 @@ func (p *pool) discard(object string) {
 	if object == "" {
 		return
 	}
+	delete(p.objects, object)
 	p.transfers.Go(func() {
 		// It outlives Close a little, so that a daemon which stops leaves nothing.
 		ctx, cancel := context.WithCancel(context.Background())

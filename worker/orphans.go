@@ -1,0 +1,81 @@
+package worker
+
+import (
+	"hash/maphash"
+	"iter"
+	"time"
+
+	"qflow/internal/workwire"
+)
+
+// What a daemon's silence means.
+const (
+	// After quietAfter, another daemon may adopt its tasks.
+	quietAfter = 4 * workwire.MaxProbeInterval
+	// After goneAfter, none of its tasks starts any more: nobody could cancel it.
+	goneAfter = 10 * workwire.MaxProbeInterval
+	// Its running tasks and results are kept for keepUnadopted while another
+	// daemon is up, and for keepAtMost in any case.
+	keepUnadopted = time.Minute
+	keepAtMost    = time.Hour
+)
+
+// orphans yields the tasks of quiet daemons that another may adopt. A failure
+// is not among them: it may be that of an attempt which was counted already.
+func (w *worker) orphans(heir *daemon) iter.Seq[*task] {
+	return func(yield func(*task) bool) {
+		now := time.Now()
+		for _, d := range w.daemons {
+			if d == heir || !d.silentFor(quietAfter, now) {
+				continue
+			}
+			for _, t := range d.tasks {
+				if t.result.Code == "" && !yield(t) {
+					return
+				}
+			}
+		}
+	}
+}
+
+var seed = maphash.MakeSeed()
+
+// fingerprint tells a task from another that was given the same id.
+func fingerprint(t *workwire.Task) uint64 { return maphash.Bytes(seed, t.Body) }
+
+// adopt moves an orphan to the daemon that took its work over.
+func (w *worker) adopt(heir *daemon, ticket uint64, spec *workwire.Task) {
+	for t := range w.orphans(heir) {
+		if t.ID != spec.ID || t.fingerprint != fingerprint(spec) {
+			continue
+		}
+		delete(t.owner.tasks, t.ticket)
+		t.owner, t.ticket, heir.tasks[ticket] = heir, ticket, t
+		if t.state == finished {
+			w.report(t)
+		}
+		return
+	}
+	heir.outbox.Say(workwire.Back, ticket)
+}
+
+// expire lets go of what silent daemons left behind.
+func (w *worker) expire(now time.Time) {
+	anotherIsUp := false
+	for _, d := range w.daemons {
+		anotherIsUp = anotherIsUp || !d.silentFor(quietAfter, now)
+	}
+	for id, d := range w.daemons {
+		if now.Sub(d.probed) <= goneAfter {
+			continue
+		}
+		w.giveBackThose(d, waiting)
+		if anotherIsUp {
+			d.unadopted += tickInterval
+		}
+		if len(d.tasks) == 0 || d.unadopted > keepUnadopted || now.Sub(d.probed) > keepAtMost {
+			w.forget(d)
+			delete(w.daemons, id)
+		}
+	}
+}
