@@ -57,6 +57,7 @@ func rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(usageError)
 	root.AddCommand(
 		checkCommand(),
+		partitionCommand(),
 		replayCommand(),
 		runCommand(),
 		schemaCommand(),

@@ -10,6 +10,7 @@ import (
 	"net"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/go-sql-driver/mysql"
 
@@ -27,12 +28,14 @@ type mysqlConn struct {
 	statements prepared[driver.Stmt]
 	// busy says that the server may still be running a statement.
 	busy bool
+	used time.Time
 }
 
 type mysqlDriverConn interface {
 	driver.Conn
 	driver.ConnPrepareContext
 	driver.ExecerContext
+	driver.Pinger
 	driver.SessionResetter
 	driver.Validator
 }
@@ -76,7 +79,7 @@ func mysqlConnector(source Source, mode Mode) (func(context.Context) (conn, erro
 		if err != nil {
 			return nil, err
 		}
-		c := &mysqlConn{mysqlDriverConn: raw.(mysqlDriverConn), connector: connector, mode: mode, utc: utc, statements: prepared[driver.Stmt]{}}
+		c := &mysqlConn{mysqlDriverConn: raw.(mysqlDriverConn), connector: connector, mode: mode, utc: utc, statements: prepared[driver.Stmt]{}, used: time.Now()}
 		if err := c.setUp(ctx); err != nil {
 			_ = c.Close()
 			return nil, err
@@ -121,12 +124,10 @@ func (c *mysqlConn) exec(ctx context.Context, sql string) error {
 }
 
 func (c *mysqlConn) run(ctx context.Context, statement sqltext.Statement, sink Sink) (count int64, err error) {
-	if err = c.ResetSession(ctx); err == nil && c.mode == Update {
-		err = c.exec(ctx, "BEGIN")
-	}
-	if err != nil {
+	if err := c.begin(ctx); err != nil {
 		return 0, fmt.Errorf("%w: %w", errStale, err)
 	}
+	defer func() { c.used = time.Now() }()
 	count, err = c.query(ctx, statement, sink)
 	var refusal *mysql.MySQLError
 	c.busy = err != nil && !errors.As(err, &refusal) && (ctx.Err() != nil || c.IsValid())
@@ -140,6 +141,19 @@ func (c *mysqlConn) run(ctx context.Context, statement sqltext.Statement, sink S
 		}
 	}
 	return count, err
+}
+
+// begin finds out whether the server is still there, before the statement is
+// sent. A host that went down has not said so, and only a round trip tells.
+func (c *mysqlConn) begin(ctx context.Context) error {
+	const trusted = 500 * time.Millisecond
+	switch {
+	case c.mode == Update:
+		return c.exec(ctx, "BEGIN")
+	case time.Since(c.used) > trusted:
+		return c.Ping(ctx)
+	}
+	return c.ResetSession(ctx)
 }
 
 func (c *mysqlConn) query(ctx context.Context, statement sqltext.Statement, sink Sink) (int64, error) {

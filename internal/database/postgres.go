@@ -26,6 +26,8 @@ type postgresConn struct {
 	pg         *pgconn.PgConn
 	mode       Mode
 	statements prepared[*pgconn.StatementDescription]
+	// begin and, unless it updates, rollback go around each statement.
+	begin, rollback *pgconn.StatementDescription
 	// named counts the statements that it has named. It is negative where a
 	// pooler between it and the server does not keep them.
 	named int
@@ -63,8 +65,25 @@ func postgresConnector(source Source, mode Mode) (func(context.Context) (conn, e
 	settings["client_encoding"], settings["DateStyle"], settings["standard_conforming_strings"] = "UTF8", "ISO", "on"
 	return func(ctx context.Context) (conn, error) {
 		pg, err := pgconn.ConnectConfig(ctx, config)
-		return &postgresConn{pg, mode, prepared[*pgconn.StatementDescription]{}, named}, err
+		if err != nil {
+			return nil, err
+		}
+		c := &postgresConn{pg: pg, mode: mode, statements: prepared[*pgconn.StatementDescription]{}, named: named}
+		if err := c.setUp(ctx); err != nil {
+			c.close()
+			return nil, err
+		}
+		return c, nil
 	}, nil
+}
+
+func (c *postgresConn) setUp(ctx context.Context) (err error) {
+	if c.mode == Update {
+		c.begin, err = c.compile(ctx, sqltext.Statement{SQL: "BEGIN"})
+	} else if c.begin, err = c.compile(ctx, sqltext.Statement{SQL: "BEGIN READ ONLY"}); err == nil {
+		c.rollback, err = c.compile(ctx, sqltext.Statement{SQL: "ROLLBACK"})
+	}
+	return err
 }
 
 func (c *postgresConn) run(ctx context.Context, statement sqltext.Statement, sink Sink) (int64, error) {
@@ -78,10 +97,10 @@ func (c *postgresConn) run(ctx context.Context, statement sqltext.Statement, sin
 		return count, nil
 	case errors.As(err, &flood):
 		return 0, sinkError{fmt.Errorf("one row is %w", xqueue.CheckBodySize(flood.ActualBodyLen))}
-	case c.pg.IsClosed() && reached == nothing:
+	case c.pg.IsClosed() && reached == nothing, inClass(err, lostStatement):
 		return 0, fmt.Errorf("%w: %w", errStale, err)
 	case c.pg.IsClosed() || c.pg.Exec(ctx, "ROLLBACK").Close() != nil:
-	case earlier != nil && reached != rows && mayBeNewTypes(err):
+	case earlier != nil && reached != rows && inClass(err, newTypes...):
 		delete(c.statements, statement.SQL)
 		if c.pg.Deallocate(ctx, earlier.Name) == nil {
 			return c.run(ctx, statement, sink)
@@ -90,11 +109,15 @@ func (c *postgresConn) run(ctx context.Context, statement sqltext.Statement, sin
 	return 0, err
 }
 
-// mayBeNewTypes reports whether an error is of a class that a prepared
-// statement gets when the types of its columns have changed since.
-func mayBeNewTypes(err error) bool {
-	var refusal *pgconn.PgError
-	return errors.As(err, &refusal) && slices.Contains([]string{"0A", "22", "42"}, refusal.Code[:min(2, len(refusal.Code))])
+// The classes of error that a prepared statement gets when the session has
+// dropped it, and when the types of its columns have changed since.
+const lostStatement = "26"
+
+var newTypes = []string{"0A", "22", "42"}
+
+func inClass(err error, classes ...string) bool {
+	refusal, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && slices.Contains(classes, refusal.Code[:min(2, len(refusal.Code))])
 }
 
 // A stage is how far the server's answer got.
@@ -109,16 +132,14 @@ const (
 // execute sends the statement and its transaction in one round trip.
 func (c *postgresConn) execute(ctx context.Context, statement sqltext.Statement, sink Sink) (count int64, reached stage, err error) {
 	var batch pgconn.Batch
-	begin := "BEGIN READ ONLY"
-	if c.mode == Update {
-		begin = "BEGIN"
-	}
-	batch.ExecParams(begin, nil, nil, nil, nil)
-	if err := c.enqueue(ctx, &batch, statement); err != nil {
+	compiled, err := c.prepare(ctx, statement)
+	if err != nil {
 		return 0, nothing, err
 	}
-	if c.mode != Update {
-		batch.ExecParams("ROLLBACK", nil, nil, nil, nil)
+	enqueue(&batch, c.begin, nil)
+	enqueue(&batch, compiled, statement.Args)
+	if c.rollback != nil {
+		enqueue(&batch, c.rollback, nil)
 	}
 	results := c.pg.ExecBatch(ctx, &batch)
 	if results.NextResult() {
@@ -136,26 +157,26 @@ func (c *postgresConn) execute(ctx context.Context, statement sqltext.Statement,
 	return count, reached, cmp.Or(err, results.Close())
 }
 
-func (c *postgresConn) enqueue(ctx context.Context, batch *pgconn.Batch, statement sqltext.Statement) error {
+func (c *postgresConn) prepare(ctx context.Context, statement sqltext.Statement) (*pgconn.StatementDescription, error) {
 	compile := func() (*pgconn.StatementDescription, error) { return c.compile(ctx, statement) }
-	description, err := c.statements.get(statement.SQL, compile, func(old *pgconn.StatementDescription) {
+	if c.named < 0 { // nothing would tell when a description that it kept is out of date
+		return compile()
+	}
+	return c.statements.get(statement.SQL, compile, func(old *pgconn.StatementDescription) {
 		_ = c.pg.Deallocate(ctx, old.Name) // on a broken connection, compiling fails too
 	})
-	if err != nil {
-		return err
-	}
-	values := make([][]byte, len(statement.Args))
-	for i, arg := range statement.Args {
+}
+
+func enqueue(batch *pgconn.Batch, compiled *pgconn.StatementDescription, args []sqltext.Arg) {
+	values := make([][]byte, len(args))
+	for i, arg := range args {
 		values[i] = append([]byte{}, arg.Text...) // nil would be NULL
 	}
-	formats := resultFormats(description.Fields)
-	if description.Name == "" {
-		delete(c.statements, statement.SQL) // nothing would tell when its description is out of date
-		batch.ExecParams(statement.SQL, values, description.ParamOIDs, nil, formats)
-	} else {
-		batch.ExecPrepared(description.Name, values, nil, formats)
+	if formats := resultFormats(compiled.Fields); compiled.Name == "" {
+		batch.ExecParams(compiled.SQL, values, compiled.ParamOIDs, nil, formats)
+	} else { // ExecStatement would miss that a column was renamed
+		batch.ExecPrepared(compiled.Name, values, nil, formats)
 	}
-	return nil
 }
 
 var parameterNumber = regexp.MustCompile(`\$(\d+)`)

@@ -15,6 +15,7 @@ import (
 	lib "modernc.org/sqlite/lib"
 
 	"qflow/internal/sqltext"
+	"qflow/xqueue"
 )
 
 // sqliteConn uses SQLite's own API. The database/sql driver cannot be kept
@@ -38,23 +39,30 @@ func sqliteConnector(source Source, mode Mode) (func(context.Context) (conn, err
 }
 
 func openSQLite(path string, mode Mode) (conn, error) {
-	file, err := os.Stat(path)
+	flags, needed := int32(lib.SQLITE_OPEN_READONLY), path
+	if mode == Update {
+		flags, needed = lib.SQLITE_OPEN_READWRITE|lib.SQLITE_OPEN_CREATE, filepath.Dir(path)
+	}
+	_, err := os.Stat(needed) // whose error says more than SQLite's
 	if err != nil {
 		return nil, err
 	}
-	flags := int32(lib.SQLITE_OPEN_READONLY)
-	if mode == Update {
-		flags = lib.SQLITE_OPEN_READWRITE
-	}
-	c := &sqliteConn{tls: libc.NewTLS(), path: path, file: file, mode: mode, statements: prepared[uintptr]{}}
+	c := &sqliteConn{tls: libc.NewTLS(), path: path, mode: mode, statements: prepared[uintptr]{}}
+	c.file, _ = os.Stat(path) // before opening, so that a file swapped meanwhile is noticed
 	if c.db, err = c.create(path, func(name, out uintptr) int32 {
 		return lib.Xsqlite3_open_v2(c.tls, name, out, flags|lib.SQLITE_OPEN_NOMUTEX, 0)
 	}); err != nil {
 		c.close()
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
+	if c.file == nil {
+		c.file, _ = os.Stat(path) // if it is gone again, the connection is stale
+	}
 	// No statement may reach another file, nor take an unknown "column" for text.
 	lib.Xsqlite3_limit(c.tls, c.db, lib.SQLITE_LIMIT_ATTACHED, 0)
+	if mode != Update { // or one value could take a gigabyte before it is refused
+		lib.Xsqlite3_limit(c.tls, c.db, lib.SQLITE_LIMIT_LENGTH, xqueue.MaxBody)
+	}
 	args := libc.NewVaList(int32(0), uintptr(0))
 	defer libc.Xfree(c.tls, args)
 	lib.Xsqlite3_db_config(c.tls, c.db, lib.SQLITE_DBCONFIG_DQS_DML, args)
@@ -83,6 +91,8 @@ func (c *sqliteConn) check(code int32) error {
 		return nil
 	case code == lib.SQLITE_BUSY:
 		return errLocked
+	case code == lib.SQLITE_TOOBIG:
+		return sinkError{fmt.Errorf("a value is %w: the limit of a result is %d MiB", xqueue.ErrTooLarge, xqueue.MaxBody>>20)}
 	case c.db == 0:
 		return errors.New(libc.GoString(lib.Xsqlite3_errstr(c.tls, code)))
 	}

@@ -29,7 +29,8 @@ type Request struct {
 	Where sqltext.Statement
 	// One of these is above 0: the most parts, or the most rows in a part.
 	Parts, Size int
-	// Progress, if set, hears now and then how many of the rows have been seen.
+	// Progress, if set, hears now and then how many of the rows have been seen:
+	// first that none has, once they are counted.
 	Progress func(seen, total int64)
 }
 
@@ -75,6 +76,9 @@ func Plan(ctx context.Context, db *database.DB, r Request) ([]Part, error) {
 		if err := run(&census, key, "1 = 0"); err != nil {
 			return nil, err
 		}
+	}
+	if r.Progress != nil {
+		r.Progress(0, census.rows)
 	}
 	c := newCutter(census, wanted, r.Progress)
 	if err := run(c, "count(*) AS qflow_rows, "+r.Key.comparable(census.columns), r.Key.notNull(), " GROUP BY ", key, " ORDER BY ", key); err != nil {

@@ -70,6 +70,9 @@ func (d Dialect) parse(sql string, access Access) ([]token, error) {
 		}
 		previous = t
 	}
+	if depth > 0 {
+		return nil, errors.New("a ( is never closed: add its )")
+	}
 	if first := slices.IndexFunc(tokens, func(t token) bool { return t.kind != blank && !t.is("(") }); access == Read && first >= 0 && !tokens[first].is(readingVerbs...) {
 		return nil, fmt.Errorf(`a query is read-only, and starts with one of %s; to write, use the Operation "update"`, strings.Join(readingVerbs, ", "))
 	}

@@ -31,6 +31,9 @@ var formats = map[string]*format{
 	"text": {closeRow: "\n", column: textColumn, value: appendText},
 }
 
+// taskFormat makes a task of each row.
+var taskFormat = &format{open: "[", openRow: "{", closeRow: "}", betweenRows: ",", close: "]", column: jsonColumn, value: appendJSON}
+
 func jsonColumn(index int, name string) column {
 	return column{before: strings.Repeat(",", min(index, 1)) + `"` + string(jsonpath.AppendEscaped(nil, name)) + `":`}
 }

@@ -232,6 +232,7 @@ func TestPartitionTasksAndBadInput(t *testing.T) {
 		equal(t, plan.Properties.Get(xqueue.MapProperty), "page")
 		equal(t, plan.Properties.Get("SQLResult"), "2")
 		contains(t, planner.refused("7 WHERE 1=1"), "must be letters, digits and _")
+		contains(t, planner.refused("7.t"), "must be letters, digits and _")
 		contains(t, planner.refused("8"), "orders_8")
 		contains(t, connect(t, db, keys{"Operation": "partition", "Table": "orders_7", "Key": "nowhere", "Parts": 2}).refused(""), "nowhere")
 
@@ -243,7 +244,7 @@ func TestPartitionTasksAndBadInput(t *testing.T) {
 			`{"Table": "orders_7", "Start": [1, 2], "End": null}`:  "does not fit a Key of 1",
 			`{"Table": "orders_7", "Start": [null], "End": null}`:  "does not fit",
 			`{"Table": "orders_7", "Start": 1, "End": {"Hex": 1}}`: "does not fit",
-			`{"Table": "other.t", "Start": null, "End": null}`:     "must be letters",
+			`{"Table": "a, b", "Start": null, "End": null}`:        "is not a name",
 		} {
 			contains(t, reader.refused(body), want)
 		}

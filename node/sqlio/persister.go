@@ -21,8 +21,9 @@ const failureCode = "4"
 type persister struct {
 	*pool.Pool
 	*settings
-	env *node.Env
-	db  *database.DB
+	env    *node.Env
+	db     *database.DB
+	format *format
 }
 
 func (p *persister) Close() error {
@@ -31,7 +32,7 @@ func (p *persister) Close() error {
 }
 
 func (p *persister) handle(ctx context.Context, d *xqueue.Delivery) {
-	r := &result{format: formats[p.resultType], budget: p.env.Budget}
+	r := newResult(p.format, p.env.Budget)
 	count, err := p.fill(ctx, r, &template.Scope{Message: d.Message})
 	if err != nil {
 		d.Fail(failureCode, p.explain(err))
@@ -50,7 +51,7 @@ func (p *persister) handle(ctx context.Context, d *xqueue.Delivery) {
 
 // fill writes the body of the reply, and returns the count for ResultField.
 func (p *persister) fill(ctx context.Context, r *result, scope *template.Scope) (int64, error) {
-	defer r.release()
+	defer r.finish()
 	if p.operation == opPartition {
 		return p.plan(ctx, r, scope)
 	}
@@ -58,7 +59,7 @@ func (p *persister) fill(ctx context.Context, r *result, scope *template.Scope) 
 	if err != nil {
 		return 0, err
 	}
-	r.body = append(make([]byte, 0, 256), r.format.open...)
+	r.body = append(r.body, r.format.open...)
 	count, err := p.db.Run(ctx, statement, r)
 	r.body = append(r.body, r.format.close...)
 	return count, err

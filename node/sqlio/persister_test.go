@@ -126,6 +126,13 @@ func TestRestartedServerIsUsedAgain(t *testing.T) {
 	})
 }
 
+func TestSessionMayDropItsStatements(t *testing.T) {
+	l := connect(t, dbtest.Postgres(t), keys{"Operation": "update", "SQLField": "body", "Concurrency": 1})
+	for _, sql := range []string{"SELECT 1", "DEALLOCATE ALL", "SELECT 1"} {
+		l.ask(sql)
+	}
+}
+
 func TestColumnsMayChangeType(t *testing.T) {
 	dbtest.Each(t, func(t *testing.T, db *dbtest.Database) {
 		l := connect(t, db, keys{"Template": "SELECT count(*) FROM t WHERE k = '##body##'", "ResultType": "text"})
@@ -143,12 +150,16 @@ func TestSQLiteFiles(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Chdir(dir)
-	l := connect(t, nil, keys{"URI": "jdbc:sqlite:../a.db", "Operation": "update", "Template": "SELECT n FROM t"}) // from ./testdata
+	l := connect(t, nil, keys{"URI": "jdbc:sqlite:../a.db", "Template": "SELECT n FROM t"}) // from ./testdata
 	contains(t, l.refused(""), path+": no such file")
 	if _, err := os.Stat(path); err == nil {
-		t.Error("the missing file was made")
+		t.Error("a query made the missing file")
 	}
-	for n := range 2 { // the second replaces the first
+	const create = "CREATE TABLE t AS SELECT 7 AS n"
+	contains(t, connect(t, nil, keys{"URI": "sqlite:nowhere/a.db", "Operation": "update", "Template": create}).refused(""), "nowhere: no such file")
+	connect(t, nil, keys{"URI": "sqlite:../a.db", "Operation": "update", "Template": create}).ask("")
+	equal(t, l.ask(""), `{"Record":[{"n":7}]}`)
+	for n := range 2 { // each replaces the one before
 		db := dbtest.SQLite(t)
 		db.Run(t, fmt.Sprintf("CREATE TABLE t AS SELECT %d AS n", n))
 		if err := os.Rename(strings.TrimPrefix(db.URI, "sqlite:"), path); err != nil {
@@ -244,6 +255,10 @@ func TestResultPastTheLimit(t *testing.T) {
 		r := l.send(flood)
 		equal(t, r.Status, xqueue.StatusTooLarge)
 		contains(t, r.Properties.Get(xqueue.ErrorProperty), "64 MiB")
+
+		if huge := db.Pick("SELECT repeat('x', 65 << 20)", "", "SELECT zeroblob(900e6)"); huge != "" { // MariaDB has a lower limit of its own
+			equal(t, l.send(huge).Status, xqueue.StatusTooLarge)
+		}
 
 		l.env.Budget = xqueue.NewBudget(3 * megabyte)
 		equal(t, l.send(flood).Status, xqueue.StatusOverload)

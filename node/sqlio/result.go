@@ -1,9 +1,11 @@
 package sqlio
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strconv"
+	"sync"
 
 	"qflow/internal/database"
 	"qflow/xqueue"
@@ -13,10 +15,19 @@ import (
 type result struct {
 	format  *format
 	budget  *xqueue.Budget
+	scratch *[]byte
 	body    []byte
 	columns []column
 	rows    int
 	taken   int // of the budget
+}
+
+// scratches spare a body the cost of growing, which is more than that of one copy.
+var scratches = sync.Pool{New: func() any { return new([]byte) }}
+
+func newResult(format *format, budget *xqueue.Budget) *result {
+	scratch := scratches.Get().(*[]byte)
+	return &result{format: format, budget: budget, scratch: scratch, body: *scratch}
 }
 
 // A column has the text that stands around each of its values.
@@ -82,8 +93,16 @@ func (r *result) account() error {
 	return nil
 }
 
-// release gives the budget back, for whoever holds the reply to take it.
-func (r *result) release() { r.budget.Give(r.taken) }
+// finish leaves the body in memory of its own, and gives the budget back, for
+// whoever holds the reply to take it.
+func (r *result) finish() {
+	const largestKept = 4 << 20
+	if cap(r.body) <= largestKept {
+		*r.scratch, r.body = r.body[:0], bytes.Clone(r.body)
+		scratches.Put(r.scratch)
+	}
+	r.budget.Give(r.taken)
+}
 
 func tooLarge(size int) error {
 	return fmt.Errorf("the result is %w; ask for less at a time", xqueue.CheckBodySize(size))

@@ -75,12 +75,15 @@ func (s *settings) Declare(k *config.Keys) {
 		where:      config.Key(k, "Where", &w.where, located, "A condition on the rows to cut, or one that ##partition## includes."),
 		parts:      config.Key(k, "Parts", &s.parts, config.Int(1, partition.MaxParts), "The number of parts to cut the table into."),
 		size:       config.Key(k, "Size", &s.size, config.Count, "The most rows in a part."),
-		tasks:      config.Key(k, "Map", &s.tasks, config.Name, "A task name: the parts are then answered as tasks, with Qflow-Map."),
 	}
+	config.Key(k, "Map", &s.tasks, config.Name, "A task name: the parts, or the rows, are then answered as tasks, with Qflow-Map.")
 	k.Check(func(d *config.Decoder, object config.Pos) {
+		if (s.operation == opPartition || s.tasks != "") && (s.resultType == "xml" || s.resultType == "text") {
+			refuse(d, "parts and tasks are answered in JSON: remove ResultType", given.resultType)
+		}
 		switch s.operation {
 		case opPartition:
-			given.checkPartition(d, object, s.resultType)
+			given.checkPartition(d, object)
 		case opQuery, opUpdate:
 			given.checkStatement(d, object, w.statement.Value)
 		}
@@ -92,14 +95,11 @@ func (s *settings) Declare(k *config.Keys) {
 
 // keysGiven tells which of the keys that depend on the operation are there.
 type keysGiven struct {
-	statement, sqlField, resultType, table, key, where, parts, size, tasks *config.Declared
+	statement, sqlField, resultType, table, key, where, parts, size *config.Declared
 }
 
-func (g keysGiven) checkPartition(d *config.Decoder, object config.Pos, resultType string) {
+func (g keysGiven) checkPartition(d *config.Decoder, object config.Pos) {
 	refuse(d, "a partition runs no statement of yours: remove this key", g.statement, g.sqlField)
-	if resultType == "xml" || resultType == "text" {
-		refuse(d, "a partition answers in JSON: remove ResultType", g.resultType)
-	}
 	if !g.table.Given() || !g.key.Given() {
 		d.Errorf(object, "a partition needs Table and Key: add them")
 	}
@@ -109,7 +109,7 @@ func (g keysGiven) checkPartition(d *config.Decoder, object config.Pos, resultTy
 }
 
 func (g keysGiven) checkStatement(d *config.Decoder, object config.Pos, statement *template.Template) {
-	refuse(d, `this key is for the Operation "partition": set that, or remove the key`, g.parts, g.size, g.tasks)
+	refuse(d, `this key is for the Operation "partition": set that, or remove the key`, g.parts, g.size)
 	if g.statement.Given() == g.sqlField.Given() {
 		d.Errorf(object, "a SQLPersister needs either Template, with its statement, or SQLField, to run what callers send: give one")
 	}
@@ -121,8 +121,8 @@ func (g keysGiven) checkStatement(d *config.Decoder, object config.Pos, statemen
 	} else if !g.key.Given() {
 		d.Errorf(g.statement.Pos(), "##partition## needs Key: add the one that the plan is made with")
 	}
-	if !hasField(statement, tableField) {
-		refuse(d, "Table has no effect unless the Template has ##table##: add that, or remove Table", g.table)
+	if g.table.Given() && !hasField(statement, tableField) {
+		d.Notef(g.table.Pos(), "Table has no effect unless the Template has ##table##")
 	}
 }
 
@@ -184,6 +184,9 @@ func (s *settings) access() sqltext.Access {
 }
 
 func (s *settings) Traits() node.Traits {
+	if s.tasks != "" { // its replies are replaced by those of their tasks, and never reduced
+		return node.Traits{StatementField: s.sqlField}
+	}
 	return node.Traits{Replies: s.resultType, StatementField: s.sqlField}
 }
 
@@ -196,7 +199,10 @@ func (s *settings) Open(_ context.Context, env *node.Env) (node.Persister, error
 	if err != nil {
 		return nil, err
 	}
-	p := &persister{settings: s, env: env, db: db}
+	p := &persister{settings: s, env: env, db: db, format: formats[s.resultType]}
+	if s.tasks != "" {
+		p.format = taskFormat
+	}
 	p.Pool = pool.New(s.concurrency, p.handle)
 	return p, nil
 }

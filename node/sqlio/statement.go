@@ -37,8 +37,14 @@ func (s *settings) render(t sqltext.Template, scope *template.Scope) (statement 
 	return b.Statement(), err
 }
 
+// tableOfPart is the name as the plan gave it, with any schema and quotes.
+const tableOfPart = "##body.Table##"
+
 // tableFor is the name of the table for a message, not yet quoted.
 func (s *settings) tableFor(scope *template.Scope) (string, error) {
+	if s.operation != opPartition && s.table.String() == tableOfPart {
+		return s.table.Render(scope)
+	}
 	name, err := s.table.Append(nil, scope, func(dst []byte, f *template.Field, value string) ([]byte, error) {
 		if !sqltext.IsPlainName(value) {
 			return nil, fmt.Errorf("##%s## in Table must be letters, digits and _, not %.60q", f.Name, value)
