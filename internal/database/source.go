@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"net/url"
+	"regexp"
 	"strings"
 
 	"qflow/internal/sqltext"
@@ -43,14 +44,15 @@ func ParseURI(uri string) (Source, error) {
 	return Source{}, errors.New("write postgres://host/database, mysql://host/database or sqlite:path")
 }
 
+var loginOption = regexp.MustCompile(`(^|&)(user|password)=[^&]*`)
+
 func parseServer(dialect sqltext.Dialect, uri string) (Source, error) {
 	u, err := url.Parse(uri)
 	if err == nil {
 		_, err = url.ParseQuery(u.RawQuery)
 	}
 	// An @ further on means that part of a password was read as the host, which errors show.
-	if err != nil || u.Opaque != "" || u.Fragment != "" || strings.Contains(u.EscapedPath(), "@") ||
-		u.User == nil && u.Path == "" && strings.Contains(u.RawQuery, "@") {
+	if err != nil || u.Opaque != "" || u.Fragment != "" || strings.Contains(u.Path+loginOption.ReplaceAllString(u.RawQuery, ""), "@") {
 		return Source{}, errors.New("write scheme://user@host:port/database; give a password in Password, or percent-encode it")
 	}
 	return Source{Dialect: dialect, server: *u}, nil

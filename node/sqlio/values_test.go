@@ -1,6 +1,8 @@
 package sqlio
 
 import (
+	"encoding/json"
+	"math/rand/v2"
 	"strings"
 	"testing"
 
@@ -161,4 +163,45 @@ func TestExactNumbersAsParameters(t *testing.T) {
 			equal(t, l.ask("", "n", n), n+"\n")
 		}
 	}
+}
+
+// TestLiteralsReadAsTheDatabaseReadsThem holds the lexer to each database: a
+// value is bound where, and as, the same letters written in its place are read.
+func TestLiteralsReadAsTheDatabaseReadsThem(t *testing.T) {
+	pieces := []string{"'", "'", "''", `\`, `\\`, `\'`, `\n`, `\%`, `"`, "`", "--", "-- ", "# ", "/*", "*/", "\n", "\r", "$$", "[", "]", ";", "?", "é", " ", "a##v##"}
+	dbtest.Each(t, func(t *testing.T, db *dbtest.Database) {
+		random, compared := rand.New(rand.NewPCG(4, 3)), 0
+		noise := func() (text string) {
+			for range random.IntN(4) {
+				text += pieces[random.IntN(len(pieces))]
+			}
+			return text
+		}
+		for range 400 {
+			source := "SELECT /*" + noise() + "*/ '" + noise() + "##v##" + noise() + "' AS v -- " + noise() + "\n"
+			if strings.Contains(source, `\##`) {
+				continue // a backslash never escapes a value
+			}
+			k := keys{"URI": db.URI, "Template": source}
+			var want string
+			if _, err := decode(t, k); err != nil || db.QueryRow(strings.ReplaceAll(source, "##v##", "ö")).Scan(&want) != nil {
+				continue
+			}
+			t.Run("", func(t *testing.T) { // to close the persister
+				r := connect(t, db, k).send("", "v", "ö")
+				var got struct{ Record []map[string]string }
+				if json.Unmarshal(r.Body, &got) != nil {
+					return // as for two literals in a row, which no parameter can be
+				}
+				for _, value := range got.Record[0] {
+					if compared++; value != want {
+						t.Errorf("%q: got %q, want %q", source, value, want)
+					}
+				}
+			})
+		}
+		if compared < 100 {
+			t.Errorf("only %d statements were compared", compared)
+		}
+	})
 }
