@@ -7,11 +7,14 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"qflow/flow"
+	"qflow/internal/daemon"
 	"qflow/node/natsio"
 	"qflow/xqueue"
 )
@@ -19,6 +22,7 @@ import (
 type runFlags struct {
 	nats     natsFlags
 	log      logFlags
+	operate  operateFlags
 	input    string
 	grace    time.Duration
 	maxBytes byteSize
@@ -29,14 +33,20 @@ func runCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run FLOW",
 		Short: "Run a flow as a daemon, or on the messages of a file",
+		Long: `Run a flow as a daemon, or on the messages of a file.
+
+SIGHUP reloads the flow, and SIGTERM stops the daemon once its messages have
+ended. With OTEL_EXPORTER_OTLP_ENDPOINT set, it exports traces.`,
 		Example: `  qflow run flow.json
   qflow run flow.json --nats nats://127.0.0.1:4222
+  qflow run flow.json --admin 8080 --record traffic.json
   qflow run flow.json --input messages.jsonl`,
 		Args: arguments(cobra.ExactArgs(1)),
 		RunE: func(cmd *cobra.Command, args []string) error { return flags.run(cmd, args[0]) },
 	}
 	flags.nats.declareServer(cmd.Flags())
 	flags.log.declare(cmd.Flags())
+	flags.operate.declare(cmd.Flags())
 	cmd.Flags().StringVar(&flags.input, "input", "", "take JSON Lines messages from this `file` (- for standard input), print their results, and exit")
 	cmd.Flags().Var((*seconds)(&flags.grace), "grace", "how long a stop waits for the messages in progress")
 	cmd.Flags().Var(&flags.maxBytes, "max-bytes", "the most bytes of messages and replies held at once")
@@ -50,36 +60,60 @@ func (f *runFlags) run(cmd *cobra.Command, path string) (err error) {
 	}
 	hub, closeHub := f.nats.hub(log)
 	defer func() { err = cmp.Or(err, closeHub()) }()
-	loaded, err := flow.Load(path, flowOptions(hub))
-	if err != nil {
+	run := &running{path: path, hub: hub, daemon: daemon.New(log), options: flow.RunOptions{Log: log, Budget: xqueue.NewBudget(int64(f.maxBytes))}}
+	if run.flow, err = run.load(); err != nil {
 		return err
 	}
-	options := flow.RunOptions{Log: log, Budget: xqueue.NewBudget(int64(f.maxBytes))}
-	if f.input != "" {
-		return f.feed(cmd, loaded, options)
+	var w watchers
+	defer func() { err = cmp.Or(err, w.close()) }()
+	if err := w.open(cmd.Context(), &f.operate, run); err != nil {
+		return err
 	}
-	return f.serve(cmd.Context(), loaded, options, hub)
+	run.options.Observer = w.observer()
+	if f.input != "" {
+		return f.feed(cmd, run)
+	}
+	return f.serve(cmd.Context(), run)
 }
 
-func (f *runFlags) serve(ctx context.Context, loaded *flow.Flow, options flow.RunOptions, hub *natsio.Hub) error {
-	engine, err := loaded.Start(ctx, options)
+// running is what the command has to hand once its flow is loaded.
+type running struct {
+	path    string
+	flow    *flow.Flow
+	options flow.RunOptions
+	hub     *natsio.Hub
+	daemon  *daemon.Daemon
+}
+
+func (run *running) load() (*flow.Flow, error) { return flow.Load(run.path, flowOptions(run.hub)) }
+
+func (f *runFlags) serve(ctx context.Context, run *running) error {
+	// One that comes during the start or a reload is kept for afterwards.
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	_, err := run.daemon.Start(ctx, run.flow, run.options)
 	if ctx.Err() != nil && err != nil { // stopped while it waited for its server
 		return nil
 	} else if err != nil {
 		return err
 	}
-	options.Log.Info("ready", "flow", loaded.Name(), "nats", cmp.Or(hub.Server(), "none"))
-	select {
-	case <-ctx.Done():
-	case err = <-hub.Lost():
+	log := run.options.Log
+	log.Info("ready", "flow", run.flow.Name(), "nats", cmp.Or(run.hub.Server(), "none"))
+	for ctx.Err() == nil && err == nil {
+		select {
+		case <-hangups:
+			run.daemon.Reload(ctx, run.load)
+		case <-ctx.Done():
+		case err = <-run.hub.Lost():
+		}
 	}
-	options.Log.Info("stopping", slog.Duration("grace", f.grace))
+	log.Info("stopping", slog.Duration("grace", f.grace))
 	grace, cancel := context.WithTimeout(context.Background(), f.grace)
 	defer cancel()
-	return errors.Join(err, engine.Stop(grace))
+	return errors.Join(err, run.daemon.Stop(grace))
 }
 
-func (f *runFlags) feed(cmd *cobra.Command, loaded *flow.Flow, options flow.RunOptions) error {
+func (f *runFlags) feed(cmd *cobra.Command, run *running) error {
 	name, input := "standard input", cmd.InOrStdin()
 	if f.input != "-" {
 		file, err := os.Open(f.input)
@@ -89,9 +123,9 @@ func (f *runFlags) feed(cmd *cobra.Command, loaded *flow.Flow, options flow.RunO
 		defer file.Close()
 		name, input = f.input, file
 	}
-	options.NoReceivers = true
+	run.options.NoReceivers = true
 	ctx := cmd.Context()
-	engine, err := loaded.Start(ctx, options)
+	engine, err := run.daemon.Start(ctx, run.flow, run.options)
 	if err != nil {
 		return err
 	}
@@ -103,7 +137,7 @@ func (f *runFlags) feed(cmd *cobra.Command, loaded *flow.Flow, options flow.RunO
 	// Whatever is still in the flow has nobody to print it.
 	now, cancel := context.WithCancel(ctx)
 	cancel()
-	switch err = errors.Join(err, engine.Stop(now)); {
+	switch err = errors.Join(err, run.daemon.Stop(now)); {
 	case ctx.Err() != nil:
 		return fmt.Errorf("interrupted, so the rest of %s %w", name, errFailed)
 	case err == nil && failed+badLines > 0:

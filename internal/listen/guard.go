@@ -17,11 +17,12 @@ type guard struct {
 	loopback bool
 	names    []string
 	// token is a digest, so that comparing it tells nothing of its length.
-	token *[sha256.Size]byte
+	token  *[sha256.Size]byte
+	public func(*http.Request) bool
 }
 
 func newGuard(s Settings) guard {
-	g := guard{loopback: s.Address.loopback(), names: append([]string{"localhost", s.Address.host}, s.Hosts...)}
+	g := guard{public: s.Public, loopback: s.Address.loopback(), names: append([]string{"localhost", s.Address.host}, s.Hosts...)}
 	if machine, err := os.Hostname(); err == nil && !g.loopback {
 		g.names = append(g.names, machine)
 	}
@@ -70,7 +71,7 @@ func fromAnotherPage(r *http.Request) bool {
 }
 
 func (g *guard) hasToken(r *http.Request) bool {
-	if g.token == nil {
+	if g.token == nil || g.public != nil && g.public(r) {
 		return true
 	}
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")

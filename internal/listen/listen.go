@@ -32,6 +32,8 @@ type Settings struct {
 	Address Address
 	// Token, if it is set, must come with each request as a bearer token.
 	Token string
+	// Public, if it is set, picks the requests that need no token.
+	Public func(*http.Request) bool
 	// Hosts are more names that callers may reach it by.
 	Hosts []string
 	// Owner, if it is set, lets a listener open on the address of another that
