@@ -137,9 +137,8 @@ func (s *server) install() (err error) {
 
 func (s *server) command(program string, args func(string, int) []string) *exec.Cmd {
 	cmd := exec.Command(s.find(program), args(s.dir, s.port)...)
-	cmd.Dir, cmd.SysProcAttr = s.dir, &syscall.SysProcAttr{}
-	if os.Geteuid() == 0 {
-		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: nobody, Gid: nobody}
+	if cmd.Dir = s.dir; os.Geteuid() == 0 {
+		cmd.SysProcAttr = asNobody()
 	}
 	return cmd
 }
