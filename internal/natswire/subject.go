@@ -35,8 +35,26 @@ func isSpecial(r rune) bool {
 // CheckSubject returns an error unless a message can be sent to the subject.
 func CheckSubject(subject string) error { return check(subject, false) }
 
-// CheckFilter is [CheckSubject] for a subscription, which may have wildcards.
-func CheckFilter(subject string) error { return check(subject, true) }
+// ParseFilter reads the subject of a subscription, which may have wildcards, from a flow file.
+func ParseFilter(subject string) (string, error) {
+	if err := check(subject, true); err != nil {
+		return "", fmt.Errorf("%w; write tokens with dots between them, * for any token, and a last > for all the rest", err)
+	}
+	return subject, nil
+}
+
+// Overlap reports whether some subject matches both filters.
+func Overlap(a, b string) bool {
+	x, y := strings.Split(a, "."), strings.Split(b, ".")
+	for i := range min(len(x), len(y)) {
+		if x[i] == ">" || y[i] == ">" {
+			return true
+		} else if x[i] != y[i] && x[i] != "*" && y[i] != "*" {
+			return false
+		}
+	}
+	return len(x) == len(y)
+}
 
 func check(subject string, wildcards bool) error {
 	if len(subject) > MaxSubject {

@@ -16,26 +16,18 @@ type receiverSettings struct {
 	queue   config.At[string]
 }
 
-var (
-	filterType = config.Scalar(func(subject string) (string, error) {
-		if err := natswire.CheckFilter(subject); err != nil {
-			return "", fmt.Errorf("%w; write tokens with dots between them, * for any token, and a last > for all the rest", err)
-		}
-		return subject, nil
-	})
-	queueType = config.Scalar(func(queue string) (string, error) {
-		if queue != "" && (len(queue) > maxQueue || natswire.CheckSubject(queue) != nil) {
-			return "", fmt.Errorf("write a name of up to %d bytes, without spaces or wildcards", maxQueue)
-		}
-		return queue, nil
-	})
-)
+var queueType = config.Scalar(func(queue string) (string, error) {
+	if queue != "" && (len(queue) > maxQueue || natswire.CheckSubject(queue) != nil) {
+		return "", fmt.Errorf("write a name of up to %d bytes, without spaces or wildcards", maxQueue)
+	}
+	return queue, nil
+})
 
 // maxQueue lets the longest subject and queue group fit one protocol line.
 const maxQueue = 80
 
 func (s *receiverSettings) Declare(k *config.Keys) {
-	config.Key(k, "Subject", &s.subject, filterType, "The subject to take messages from; it may have wildcards.").Required()
+	config.Key(k, "Subject", &s.subject, config.Scalar(natswire.ParseFilter), "The subject to take messages from; it may have wildcards.").Required()
 	config.Key(k, "QueueGroup", &s.queue, config.Located(queueType),
 		"Daemons in one group share the messages. The default is the flow's name; with an empty one, each daemon gets them all.")
 }

@@ -1,0 +1,33 @@
+package streamio
+
+import "sync"
+
+// A mailbox brings work to the one goroutine that owns a receiver's state.
+// Posting never blocks, since a message may end within that goroutine's own call.
+type mailbox struct {
+	ready chan struct{}
+
+	mu   sync.Mutex
+	work []func()
+}
+
+func (b *mailbox) post(work func()) {
+	b.mu.Lock()
+	b.work = append(b.work, work)
+	b.mu.Unlock()
+	b.wake()
+}
+
+func (b *mailbox) wake() {
+	select {
+	case b.ready <- struct{}{}:
+	default:
+	}
+}
+
+func (b *mailbox) take() (work []func()) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	work, b.work = b.work, nil
+	return work
+}
