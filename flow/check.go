@@ -109,6 +109,11 @@ func (f *Flow) checkCycles(d *config.Decoder, consumers map[string]consumer) {
 
 // checkNothingLost follows the messages of a durable receiver to each exit that they can reach.
 func checkNothingLost(d *config.Decoder, r *endpoint, link string, consumers map[string]consumer, seen map[string]bool) {
+	if p := consumers[link].persister; p != nil && p.traits().Unconfirmed && !seen[link] {
+		seen[link] = true
+		d.Notef(p.link.Pos, `a message of receiver %q is acknowledged once persister %q has published it, even if nobody listens: set "Stream": true to have a stream confirm it`,
+			r.name.Value, p.name.Value)
+	}
 	spec := consumers[link].node
 	if spec == nil || seen[link] || len(spec.OutLinks) < node.FirstCollectible {
 		return

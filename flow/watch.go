@@ -47,7 +47,7 @@ func (p *watched) Consume(d *xqueue.Delivery) {
 		return
 	}
 	w := &wait{waits: p.waits, outer: d, bytes: waitCost + d.Size()}
-	w.inner = xqueue.Delivery{Message: d.Message, Source: w, Via: d.Via, Outcome: d.Outcome, Status: d.Status}
+	w.inner = xqueue.Delivery{Message: d.Message, Source: w, Via: d.Via, Outcome: d.Outcome, Status: d.Status, Durable: d.Durable}
 	if err := w.begin(cmp.Or(d.Patience, defaultPatience)); err != nil {
 		d.Fail(xqueue.LocalCode, err)
 	} else if d.Hold(w, 0) {

@@ -39,6 +39,8 @@ type Traits struct {
 	Immediate bool
 	// MayLoseReplies says that a request may never be answered.
 	MayLoseReplies bool
+	// Unconfirmed says that it calls a message handled which may have reached nobody.
+	Unconfirmed bool
 	// Durable says of a receiver that nobody hears its results, and that a
 	// message which has ended is gone for good.
 	Durable bool

@@ -19,6 +19,7 @@ import (
 	"qflow/node/logio"
 	"qflow/node/natsio"
 	"qflow/node/sqlio"
+	"qflow/node/streamio"
 	"qflow/node/workerpool"
 )
 
@@ -109,6 +110,7 @@ func arguments(check cobra.PositionalArgs) cobra.PositionalArgs {
 func flowOptions(hub *natsio.Hub) flow.Options {
 	return flow.Options{Classes: slices.Concat(
 		hub.Classes(),
+		streamio.Classes(hub),
 		httpio.Classes(),
 		execio.Classes(),
 		workerpool.Classes(hub),

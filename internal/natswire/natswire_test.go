@@ -83,7 +83,8 @@ func TestSubjects(t *testing.T) {
 		"a.*.b": {false, true}, "a.>": {false, true}, ">": {false, true},
 		"": {}, "a.": {}, ".a": {}, "a..b": {}, "a.>.b": {}, "a*": {}, "a b": {}, strings.Repeat("a", MaxSubject+1): {},
 	} {
-		if got := [2]bool{CheckSubject(subject) == nil, CheckFilter(subject) == nil}; got != want {
+		_, asFilter := ParseFilter(subject)
+		if got := [2]bool{CheckSubject(subject) == nil, asFilter == nil}; got != want {
 			t.Errorf("%.20q as a subject and as a filter: got %v, want %v", subject, got, want)
 		}
 	}

@@ -7,8 +7,9 @@ type call struct {
 	ticket   uint64 // 0 marks a free slot
 	delivery *xqueue.Delivery
 	subject  string
-	// broadcast is the delivery's, which may be read only by whoever ends it.
-	broadcast bool
+	id       string // its Nats-Msg-Id, if it has one
+	// These are the delivery's, which may be read only by whoever ends it.
+	broadcast, durable bool
 	// delayed says that an outage held it up, and unsent that it still waits to be sent.
 	delayed, unsent bool
 }

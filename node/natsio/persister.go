@@ -32,6 +32,7 @@ type persister struct {
 	subject     subjectTemplate
 	operation   operation
 	replyPrefix string
+	closed      chan struct{}
 
 	mu       sync.Mutex
 	calls    calls
@@ -45,41 +46,44 @@ func (p *persister) Consume(d *xqueue.Delivery) {
 		d.Fail(xqueue.LocalCode, err)
 		return
 	}
-	message := p.outgoing(d)
+	c := call{delivery: d, subject: subject, id: p.messageID(d), broadcast: d.Broadcast && p.operation == request, durable: d.Durable}
+	message := c.message()
 	p.mu.Lock()
-	ticket := p.calls.add(call{delivery: d, subject: subject, broadcast: d.Broadcast && p.operation == request})
+	c.ticket = p.calls.add(c)
 	p.mu.Unlock()
-	if !d.Hold(p, ticket) {
-		p.Release(ticket)
+	if !d.Hold(p, c.ticket) {
+		p.Release(c.ticket)
 		return
 	}
-	p.send(ticket, subject, message)
+	p.send(&c, message)
 }
 
-// outgoing is the delivery's message as it is sent.
-func (p *persister) outgoing(d *xqueue.Delivery) xqueue.Message {
-	m := d.Message
+// message is the delivery's, as it is sent. Only while the call is open may it be read.
+func (c *call) message() xqueue.Message {
+	m := c.delivery.Message
 	m.Properties = m.Properties.Without(natswire.IsServerHeader)
-	if p.operation == store {
-		// A stream takes one id on two subjects for a duplicate, so each link has its own.
-		if id, _ := d.Source.Identity(); id != "" {
-			m.Properties = m.Properties.With(xqueue.Property{Name: nats.MsgIdHdr, Value: fmt.Sprintf("%s/%s/%s", id, p.env.Flow, p.env.LinkName)})
-		}
+	if c.id != "" {
+		m.Properties = m.Properties.With(xqueue.Property{Name: nats.MsgIdHdr, Value: c.id})
 	}
 	return m
 }
 
-func (p *persister) send(ticket uint64, subject string, m xqueue.Message) {
-	switch err := p.publish(ticket, subject, m); {
+func (p *persister) send(c *call, m xqueue.Message) {
+	var before connState
+	confirm := c.durable && p.operation == publish
+	if confirm {
+		before = connState{p.session.conn.Stats().Reconnects, p.session.conn.LastError()}
+	}
+	switch err := p.publish(c.ticket, c.subject, m); {
 	case err == nil && p.operation != publish:
+	case err == nil && confirm:
+		go p.confirmPublish(c.ticket, before)
 	case err == nil:
-		if d := p.take(ticket); d != nil {
-			d.Handled()
-		}
+		p.handled(c.ticket)
 	case isOutage(err):
-		p.delay(ticket)
+		p.delay(c.ticket)
 	default:
-		p.fail(ticket, err)
+		p.fail(c.ticket, err)
 	}
 }
 
@@ -116,6 +120,12 @@ func (p *persister) take(ticket uint64) *xqueue.Delivery {
 	return p.calls.remove(ticket)
 }
 
+func (p *persister) handled(ticket uint64) {
+	if d := p.take(ticket); d != nil {
+		d.Handled()
+	}
+}
+
 func (p *persister) fail(ticket uint64, cause error) {
 	if d := p.take(ticket); d != nil {
 		d.Fail(xqueue.LocalCode, cause)
@@ -145,14 +155,15 @@ func (p *persister) sendDelayed() {
 	p.mu.Unlock()
 	for _, ticket := range p.tickets(func(c *call) bool { return c.unsent }) {
 		var due call
+		var message xqueue.Message
 		p.mu.Lock()
 		if c := p.calls.find(ticket); c != nil && c.unsent {
 			c.unsent = false
-			due = *c
+			due, message = *c, c.message()
 		}
 		p.mu.Unlock()
 		if due.delivery != nil {
-			p.send(ticket, due.subject, p.outgoing(due.delivery))
+			p.send(&due, message)
 		}
 	}
 }
@@ -181,5 +192,6 @@ func (p *persister) tickets(pick func(*call) bool) []uint64 {
 // Close stops the counting of its late replies.
 func (p *persister) Close() error {
 	p.session.inbox.remove(p)
+	close(p.closed)
 	return nil
 }

@@ -143,6 +143,9 @@ func (s *session) subscribe(subject, queue string, handle nats.MsgHandler, dropp
 		if refused, _ := deniedSubject(s.conn.LastError(), "Subscription"); refused == subject {
 			s.unsubscribe(sub)
 			return nil, fmt.Errorf("the NATS user may not subscribe to %s: grant it that permission", subject)
+		} else if errors.Is(s.conn.LastError(), nats.ErrMaxSubscriptionsExceeded) {
+			s.unsubscribe(sub)
+			return nil, fmt.Errorf("cannot subscribe to %s: the server allows no more subscriptions (max_subscriptions)", subject)
 		}
 	}
 	return sub, nil

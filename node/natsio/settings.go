@@ -93,7 +93,7 @@ func (s *persisterSettings) Declare(k *config.Keys) {
 }
 
 func (s *persisterSettings) Traits() node.Traits {
-	return node.Traits{MayLoseReplies: s.operation != publish}
+	return node.Traits{MayLoseReplies: s.operation != publish, Unconfirmed: s.operation == publish}
 }
 
 func (s *persisterSettings) Open(ctx context.Context, env *node.Env) (node.Persister, error) {
@@ -106,7 +106,10 @@ func (s *persisterSettings) Open(ctx context.Context, env *node.Env) (node.Persi
 			return nil, err
 		}
 	}
-	p := &persister{session: session, env: env, subject: s.subject, operation: s.operation}
+	p := &persister{session: session, env: env, subject: s.subject, operation: s.operation, closed: make(chan struct{})}
 	session.inbox.add(p)
+	if s.operation == store {
+		go p.resendUnconfirmed()
+	}
 	return p, nil
 }
