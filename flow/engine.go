@@ -195,6 +195,11 @@ func (e *Engine) Stop(ctx context.Context) (err error) {
 func (e *Engine) stop(ctx context.Context) error {
 	errs := []error{e.stopReceivers(ctx)}
 	if !e.traffic.drain(ctx) && e.graph != nil {
+		for _, d := range e.doors {
+			if r, ok := d.receiver.(node.Recaller); ok {
+				r.Recall()
+			}
+		}
 		for _, n := range e.graph.nodes {
 			n.Stop(xqueue.ErrStopping)
 		}

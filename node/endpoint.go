@@ -83,6 +83,13 @@ type Receiver interface {
 	Close() error
 }
 
+// A Recaller is a [Receiver] whose senders can wait for another process.
+type Recaller interface {
+	// Recall cancels all its deliveries. It is called after Stop, when their
+	// time is up, and before the flow would fail them or cut them short.
+	Recall()
+}
+
 // A Persister takes a link's messages out of the flow. It ends each with
 // [xqueue.Delivery.Answer], Handled or Fail.
 type Persister interface {

@@ -163,15 +163,6 @@ func (r *receiver) turnedAway(m *message, cause string) {
 	}
 }
 
-// recall takes all messages out of the flow, as if they had never entered.
-func (r *receiver) recall() {
-	for t := range r.running {
-		t.delivery.Cancel()
-		r.queue = append(r.queue, t.message)
-	}
-	clear(r.running)
-}
-
 // handOver gives a message back to the server without using up a delivery.
 func (r *receiver) handOver(m *message, delay time.Duration) {
 	handovers := m.delivered - m.attempt + 1

@@ -26,11 +26,9 @@ type receiver struct {
 	// deliveries and confirmations are the subscriptions for the replies to pulls and to acks.
 	deliveries, confirmations *nats.Subscription
 
-	life context.Context // ends when it is closed
+	// life ends once it has stopped, and the server has heard the last of each message.
+	life context.Context
 	end  context.CancelFunc
-	// idle is closed once it has stopped with none of its messages in the flow,
-	// and settled once the server has also heard the last of each.
-	idle, settled chan struct{}
 
 	// The rest belongs to the goroutine of run.
 	consumer consumer
@@ -51,7 +49,7 @@ type receiver struct {
 func start(s *source, c consumer, intake node.Intake) (_ node.Receiver, err error) {
 	r := &receiver{
 		source: s, intake: intake, handovers: &handovers{js: s.js, replicas: s.replicas}, mail: mailbox{ready: make(chan struct{}, 1)},
-		idle: make(chan struct{}), settled: make(chan struct{}), ticker: time.NewTicker(time.Hour),
+		ticker: time.NewTicker(time.Hour),
 		window: window{room: intake.Room(), size: intake.Room()}, held: map[uint64]*message{}, running: map[*try]struct{}{},
 		notices: rate.Sometimes{Interval: 30 * time.Second},
 	}
@@ -116,9 +114,6 @@ func (r *receiver) run() {
 
 // windDown hands on what will not run here, once no pull can bring it back.
 func (r *receiver) windDown() {
-	if len(r.running) == 0 {
-		closeOnce(r.idle)
-	}
 	if !r.drained {
 		return
 	}
@@ -126,15 +121,7 @@ func (r *receiver) windDown() {
 		r.handOver(m, 0)
 	}
 	if r.queue = nil; r.open == 0 && len(r.held) == 0 {
-		closeOnce(r.settled)
-	}
-}
-
-func closeOnce(c chan struct{}) {
-	select {
-	case <-c:
-	default:
-		close(c)
+		r.end()
 	}
 }
 
@@ -151,9 +138,8 @@ func (r *receiver) call(work func()) {
 	}
 }
 
-// Stop pulls no more, and waits for the messages in the flow. When the context
-// ends it takes them back, before the flow can fail them or cut them short.
-func (r *receiver) Stop(ctx context.Context) error {
+// Stop pulls no more. What has not entered the flow by now is handed on.
+func (r *receiver) Stop(context.Context) error {
 	r.call(func() { r.stopping = true })
 	// Either fails only if the subscription has ended already. A drain would wait for a server that is away.
 	if r.conn.IsConnected() {
@@ -161,19 +147,24 @@ func (r *receiver) Stop(ctx context.Context) error {
 	} else {
 		_ = r.deliveries.Unsubscribe()
 	}
-	select {
-	case <-r.idle:
-		return nil
-	case <-ctx.Done():
-		r.call(r.recall)
-		return context.Cause(ctx)
-	}
+	return nil
+}
+
+// Recall takes its messages out of the flow, to be handed on as if they had never entered.
+func (r *receiver) Recall() {
+	r.call(func() {
+		for t := range r.running {
+			t.delivery.Cancel()
+			r.queue = append(r.queue, t.message)
+		}
+		clear(r.running)
+	})
 }
 
 // Close waits briefly for the server to confirm the last acks and handovers.
 func (r *receiver) Close() error {
 	select {
-	case <-r.settled:
+	case <-r.life.Done():
 	case <-time.After(closeWait):
 		r.call(func() {
 			r.env.Log.Warn("NATS did not confirm how the last messages ended, and may deliver them again", "stream", r.stream, "messages", len(r.held))
