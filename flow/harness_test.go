@@ -2,10 +2,12 @@ package flow_test
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"qflow/flow"
 	"qflow/node/formatter"
@@ -33,6 +35,35 @@ func parse(t testing.TB, text string) *flow.Flow {
 		t.Fatal(err)
 	}
 	return f
+}
+
+// send sends a body, and describes the result.
+func send(t testing.TB, engine *flow.Engine, body string) string {
+	t.Helper()
+	r, err := engine.Send(t.Context(), flow.Message{Body: []byte(body)})
+	if err != nil {
+		t.Error(err)
+	}
+	return describe(r)
+}
+
+func describe(r flow.Result) string {
+	if r.Outcome == xqueue.Failure {
+		return fmt.Sprintf("failure %d on %s: %s", r.Status, r.Link, r.Properties.Get(xqueue.ErrorProperty))
+	}
+	return fmt.Sprintf("%v on %s: %s", r.Outcome, r.Link, r.Body)
+}
+
+// slowly answers as next does, after a time, unless it is cancelled.
+func slowly(wait time.Duration, next flow.Handler) flow.Handler {
+	return func(ctx context.Context, m flow.Message) (flow.Message, error) {
+		select {
+		case <-time.After(wait):
+			return next(ctx, m)
+		case <-ctx.Done():
+			return flow.Message{}, ctx.Err()
+		}
+	}
 }
 
 func start(t testing.TB, f *flow.Flow) *flow.Engine {

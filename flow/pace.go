@@ -40,6 +40,9 @@ func (e *Engine) newPace() *pace {
 			if rule.Spacing > 0 {
 				p.guess = 1
 			}
+			if turn := rule.Spacing * time.Duration(len(rule.Links())); turn > 0 && rule.TimeToLive > 0 {
+				p.most = min(p.most, max(1, int64(rule.TimeToLive/2/turn)))
+			}
 		}
 	}
 	p.guess = max(1, min(p.guess, p.most, int64(p.patience/guessedTurn)))

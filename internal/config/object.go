@@ -8,6 +8,7 @@ import (
 // Keys are the declared keys of one object.
 type Keys struct {
 	declared []*Declared
+	unused   []string // keys that load with a note, unless they are declared
 	// spare is the type of the undeclared keys that the object may refer to.
 	spare   func() *Schema
 	claimed map[Pos]bool
@@ -74,20 +75,10 @@ var unusedQBrokerKeys = []string{
 }
 
 // Part declares what any part of a flow or ruleset may have: a Description,
-// and the keys of QBroker that mean nothing here. Call it after the other keys.
+// and the keys of QBroker that mean nothing here.
 func (k *Keys) Part() {
 	Key(k, "Description", new(string), String, "A note for readers; it has no effect.")
-	for _, name := range unusedQBrokerKeys {
-		if k.find(name) != nil {
-			continue
-		}
-		k.declared = append(k.declared, &Declared{
-			name: name, help: "A key of QBroker that has no effect in qflow.", schema: schemaOf(),
-			decode: func(d *Decoder, v Value) {
-				d.Notef(v.Pos(), "%s is a QBroker key with no effect in qflow; you may remove it", name)
-			},
-		})
-	}
+	k.unused = unusedQBrokerKeys
 }
 
 // Referable is t, or a name that stands for another key of the object being
@@ -152,10 +143,16 @@ func (d *Decoder) Object(v Value, what string, declare func(*Keys)) bool {
 		case key.fallback != "":
 			key.decode(d, stringValue(key.fallback))
 		}
+		key.decode, key.schema = nil, nil // its declarer may keep the key for long
 	}
 	d.key, d.secret = outerKey, outerSecret
 	for _, name := range undeclared {
-		if !k.claimed[name.Pos()] && !d.Full() {
+		isName := func(key string) bool { return strings.EqualFold(key, name.Text()) }
+		switch {
+		case d.Full() || k.claimed[name.Pos()]:
+		case slices.ContainsFunc(k.unused, isName):
+			d.Notef(name.Pos(), "%s is a QBroker key with no effect in qflow; you may remove it", name.Text())
+		default:
 			d.Errorf(name.Pos(), "unknown key %.100q in %s; %s", name.Text(), what, k.fixFor(name))
 		}
 	}
@@ -195,9 +192,7 @@ func (k *Keys) find(name string) *Declared {
 func (k *Keys) fixFor(name Value) string {
 	var names []string
 	for _, key := range k.declared {
-		if !slices.Contains(unusedQBrokerKeys, key.name) {
-			names = append(names, key.name)
-		}
+		names = append(names, key.name)
 	}
 	fix := Suggest(name.Text(), names)
 	if k.spare != nil && strings.HasPrefix(fix, "use") {
@@ -213,6 +208,9 @@ func ObjectSchema(declare func(*Keys)) *Schema {
 	schema := &Schema{Type: []string{"object"}, Properties: map[string]*Schema{}, AdditionalProperties: &Schema{Not: &Schema{}}}
 	if k.spare != nil {
 		schema.AdditionalProperties = k.spare()
+	}
+	for _, name := range k.unused {
+		schema.Properties[name] = &Schema{Description: "A key of QBroker that has no effect in qflow."}
 	}
 	for _, key := range k.declared {
 		property := key.schema()

@@ -40,7 +40,8 @@ func declared(line string) (Message, error) {
 func parsed(line string) (Message, error) { return ParseLine([]byte(line)) }
 
 var goodLines = map[string]Message{
-	`{}`: {},
+	`{}`:                                 {},
+	`{"Link": null, "Properties": null}`: {},
 	"\uFEFF { \"LINK\": \"in\", \"body\": \"é\\n\" } ":        message("in", "é\n"),
 	`{"Body": {"a": [1.10, 12345678901234567890, "\u00e9"]}}`: message("", `{"a": [1.10, 12345678901234567890, "\u00e9"]}`),
 	`{"Body": null}`:          message("", "null"),
