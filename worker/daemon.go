@@ -46,10 +46,10 @@ func (w *worker) hear(m *nats.Msg) {
 	defer w.mu.Unlock()
 	defer w.send.Raise()
 	switch {
-	case len(m.Data) == 0:
-		w.puller.ended(m.Header)
 	case m.Reply != "":
 		w.unpack(m)
+	case len(m.Data) == 0:
+		w.puller.ended(m.Header)
 	default:
 		w.obey(m.Data)
 	}

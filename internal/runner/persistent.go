@@ -198,7 +198,7 @@ func (p *process) whySilent() error {
 	}
 	cause := fmt.Errorf("it ended without a reply line: %w", err)
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() < 0 { // by a signal
-		return interrupted{cause}
+		return interruption(cause)
 	}
 	return cause
 }

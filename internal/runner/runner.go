@@ -2,11 +2,13 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
 	"strconv"
 	"syscall"
+	"time"
 
 	"qflow/internal/program"
 	"qflow/internal/workwire"
@@ -39,9 +41,8 @@ func PerTask(args func(xqueue.Message) ([]string, error), dir string, log *slog.
 			reply.Properties = reply.Properties.With(xqueue.Property{Name: workwire.StderrProperty, Value: exit.Stderr})
 		}
 		cause := errors.New(exit.Reply(xqueue.DefaultRCField, false).Properties.Get(xqueue.ErrorProperty))
-		// A service manager sends its signal to the worker's programs too.
 		if exit.Code == 128+int(syscall.SIGTERM) || exit.Code == 128+int(syscall.SIGINT) {
-			cause = interrupted{cause}
+			cause = interruption(cause)
 		}
 		return reply, &worker.Error{Code: exit.Code, Err: cause}
 	}
@@ -49,7 +50,14 @@ func PerTask(args func(xqueue.Message) ([]string, error), dir string, log *slog.
 
 func local(err error) error { return &worker.Error{Code: -1, Err: err} }
 
-// interrupted is a cause that counts as [worker.ErrGiveBack].
+// interruption is the error for a program that a signal ended. A service manager
+// sends its signal to the worker and its programs at once, so this leaves the
+// worker time to hear its own: the task is then given back, and does not fail.
+func interruption(cause error) error {
+	time.Sleep(250 * time.Millisecond)
+	return interrupted{cause}
+}
+
 type interrupted struct{ error }
 
 func (interrupted) Is(target error) bool { return target == worker.ErrGiveBack }
@@ -60,5 +68,6 @@ func judge(reply xqueue.Message) (worker.Result, error) {
 	if err != nil || code == 0 {
 		return reply, nil
 	}
-	return reply, &worker.Error{Code: code, Err: errors.New(reply.Properties.Get(xqueue.ErrorProperty))}
+	cause := cmp.Or(reply.Properties.Get(xqueue.ErrorProperty), "the program set this code")
+	return reply, &worker.Error{Code: code, Err: errors.New(cause)}
 }

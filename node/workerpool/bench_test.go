@@ -1,12 +1,15 @@
 package workerpool_test
 
 import (
+	"context"
 	"strconv"
 	"sync/atomic"
 	"testing"
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"qflow/flow"
+	"qflow/worker"
 	"qflow/xqueue"
 )
 
@@ -15,56 +18,51 @@ const inFlight = 1000
 
 var trivial = []byte(`{"Start":1000,"End":2000}`)
 
-// BenchmarkTasks runs trivial tasks through two workers with default settings,
-// beside a bare JetStream loop of publish, pull and ack on a file stream.
+var ways = [][2]string{{"pull", pull}, {"roundrobin", push}, {"leastload", `"Policy": "leastload"`}}
+
+// BenchmarkTasks splits a range into trivial tasks for two workers with default
+// settings and sums their results, beside a bare JetStream loop of publish, pull
+// and ack on a file stream. The server is in the same process.
 func BenchmarkTasks(b *testing.B) {
 	b.Run("bare", bare)
-	for _, way := range [][2]string{{"pull", pull}, {"roundrobin", push}, {"leastload", `"Policy": "leastload"`}} {
-		b.Run(way[0], func(b *testing.B) { flood(b, way[1], inFlight, 1) })
+	for _, way := range ways {
+		b.Run(way[0], func(b *testing.B) {
+			count(b, way[1])(b.N)
+			report(b, b.N)
+		})
 	}
 }
 
-// BenchmarkTenTasks is the time that ten tasks take on an idle pool.
+// BenchmarkTenTasks is the time that a message with ten tasks takes on an idle pool.
 func BenchmarkTenTasks(b *testing.B) {
-	b.Run("push", func(b *testing.B) { flood(b, push, 10, 10) })
-	b.Run("pull", func(b *testing.B) { flood(b, pull, 10, 10) })
-}
-
-type counted struct {
-	xqueue.Delivery
-	id   string
-	room chan struct{}
-}
-
-func (c *counted) Identity() (string, int) { return c.id, 1 }
-func (c *counted) Ended(xqueue.Result)     { c.room <- struct{}{} }
-
-// flood sends b.N groups of tasks, each as soon as the window has room for it.
-func flood(b *testing.B, keys string, window, group int) {
-	r := newRig(b)
-	r.worker(0, echo)
-	r.worker(0, echo)
-	d, room := r.daemon(keys), make(chan struct{}, window)
-	d.awaitWorkers(2)
-	for range window {
-		room <- struct{}{}
+	for _, way := range ways {
+		b.Run(way[0], func(b *testing.B) {
+			run := count(b, way[1])
+			for b.Loop() {
+				run(10)
+			}
+		})
 	}
+}
+
+// count returns a function that has a pool count to n.
+func count(b *testing.B, keys string) func(n int) {
+	r := newRig(b)
+	one := func(context.Context, worker.Task) (worker.Result, error) {
+		return worker.Result{Properties: xqueue.Props("rows", "1")}, nil
+	}
+	r.worker(0, one)
+	r.worker(0, one)
+	engine := r.flow(`"Split": {"Range": {"From": 1, "To": "##n##", "Size": 1}}, "TimeToLive": 600,
+		"Aggregation": [{"FieldName": "rows", "Operation": "sum"}]`, keys, 2)
 	b.ReportAllocs()
 	b.ResetTimer()
-	for i := range b.N {
-		for range group {
-			<-room
-		}
-		for j := range group {
-			c := &counted{id: strconv.Itoa(i*group + j), room: room}
-			c.Body, c.Source = trivial, c
-			d.link.Put(&c.Delivery)
+	return func(n int) {
+		result, err := engine.Send(b.Context(), flow.Message{Properties: xqueue.Props("n", strconv.Itoa(n))})
+		if err != nil || result.Properties.Get("rows") != strconv.Itoa(n) {
+			b.Fatalf("counting to %d: %v, %v", n, result.Properties, err)
 		}
 	}
-	for range window {
-		<-room
-	}
-	report(b, b.N*group)
 }
 
 func report(b *testing.B, tasks int) {

@@ -2,6 +2,7 @@ package workerpool_test
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"log/slog"
 	"os"
@@ -29,6 +30,12 @@ const (
 	// patience bounds a wait for something that must happen.
 	patience = 40 * time.Second
 )
+
+// TestMain runs more tests at once than there are cores, since they mostly wait for timeouts.
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "12")
+	m.Run()
+}
 
 func testLog() *slog.Logger {
 	if os.Getenv("QFLOW_TEST_LOG") != "" {
@@ -76,7 +83,8 @@ func (r *rig) until(what string, holds func() bool) {
 
 func (r *rig) connect() *nats.Conn {
 	r.Helper()
-	conn, err := nats.Connect(r.url, nats.MaxReconnects(-1), nats.ReconnectWait(100*time.Millisecond), nats.NoCallbacksAfterClientClose())
+	conn, err := nats.Connect(r.url, nats.MaxReconnects(-1), nats.ReconnectWait(100*time.Millisecond), 
+		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
 	r.must(err)
 	r.Cleanup(conn.Close)
 	return conn
@@ -104,6 +112,8 @@ type daemon struct {
 	hub  *natsio.Hub
 	env  *node.Env
 	link *xqueue.Link
+	// close stops it cleanly.
+	close func()
 }
 
 func decode(hub *natsio.Hub, source string) (node.PersisterSettings, *config.Decoder) {
@@ -121,7 +131,8 @@ func (r *rig) open(keys string) (*daemon, error) {
 	persister, err := settings.Open(r.Context(), d.env)
 	if err == nil {
 		d.link = &xqueue.Link{Name: "work", RCField: "RC", Consumer: persister}
-		r.Cleanup(func() { _ = persister.Close() })
+		d.close = sync.OnceFunc(func() { _ = persister.Close() })
+		r.Cleanup(d.close)
 	}
 	return d, err
 }
