@@ -63,26 +63,32 @@ func (w *worker) obey(frame []byte) {
 		w.complain(err)
 		return
 	}
-	d := w.daemon(sender)
+	d, orphaned := w.daemon(sender), false
 	for r.Next() {
 		switch r.Verb {
 		case workwire.Run:
 			w.accept(d, &r.Record, nil)
-		case workwire.Drop:
-			if t := d.tasks[r.Number]; t != nil {
-				w.drop(t)
-			} else if d.pull != nil {
+		case workwire.Drop, workwire.Keep:
+			switch t := d.tasks[r.Number]; {
+			case t == nil:
 				d.void[r.Number] = true
+			case r.Verb == workwire.Keep && t.state != waiting:
+				w.disown(t, sender)
+				orphaned = true
+			default:
+				w.drop(t)
 			}
 		case workwire.Recall:
 			w.giveBackThose(d, waiting)
 		case workwire.Ask:
 			w.answer(d, &r.Record)
 		case workwire.Bye:
-			d.left = true
+			d.left, orphaned = true, true
 			w.giveBackThose(d, waiting)
-			w.tellAll() // one of them may be about to take over
 		}
+	}
+	if orphaned {
+		w.tellAll() // one of them may be about to take over
 	}
 	w.complain(r.Err)
 }

@@ -38,6 +38,18 @@ func (w *worker) orphans(heir *daemon) iter.Seq[*task] {
 	}
 }
 
+// disown makes an orphan of a live daemon's task, by moving it to a stand-in that has left.
+func (w *worker) disown(t *task, sender string) {
+	standIn := w.daemon(sender + "/left")
+	standIn.left, standIn.probed, standIn.unadopted = true, time.Now(), 0
+	t.move(standIn, t.ticket)
+}
+
+func (t *task) move(to *daemon, ticket uint64) {
+	delete(t.owner.tasks, t.ticket)
+	t.owner, t.ticket, to.tasks[ticket] = to, ticket, t
+}
+
 var seed = maphash.MakeSeed()
 
 // fingerprint tells a task from another that was given the same id.
@@ -49,9 +61,7 @@ func (w *worker) adopt(heir *daemon, ticket uint64, spec *workwire.Task) {
 		if t.ID != spec.ID || t.fingerprint != fingerprint(spec) {
 			continue
 		}
-		delete(t.owner.tasks, t.ticket)
-		t.owner, t.ticket, heir.tasks[ticket] = heir, ticket, t
-		if t.state == finished {
+		if t.move(heir, ticket); t.state == finished {
 			w.report(t)
 		}
 		return

@@ -146,7 +146,9 @@ func (w *worker) finish(t *task, result workwire.Result, err error) {
 }
 
 func (w *worker) report(t *task) {
-	t.owner.outbox.Add(func(dst []byte) []byte { return t.result.Append(dst, t.ticket) })
+	if !t.owner.left {
+		t.owner.outbox.Add(func(dst []byte) []byte { return t.result.Append(dst, t.ticket) })
+	}
 }
 
 // drop ends a task that nobody wants any more, in whatever state.

@@ -33,6 +33,7 @@ const (
 	// From a daemon.
 	Run    Verb = "run"    // a [Task]
 	Drop   Verb = "drop"   // stop the task, or forget its result
+	Keep   Verb = "keep"   // drop the task unless it has started, else hold it for whoever adopts it
 	Recall Verb = "recall" // give back the tasks that have not started
 	Ask    Verb = "ask"    // a [Probe]; its number is the round
 

@@ -114,10 +114,10 @@ func (q *queue) audit(info *jetstream.ConsumerInfo, asked time.Time) {
 			}
 		case told < c.gone+2: // in a cluster, the first probe may overtake a delivery
 		case c.deliveredIn(info) && q.deaths > c.deaths:
-			q.revoke(t)
+			q.revoke(t, workwire.Drop)
 			q.failOver(t, "a worker")
 		default:
-			q.revoke(t)
+			q.revoke(t, workwire.Drop)
 			q.enqueue(t, true)
 		}
 	}

@@ -83,7 +83,7 @@ func (r *rig) until(what string, holds func() bool) {
 
 func (r *rig) connect() *nats.Conn {
 	r.Helper()
-	conn, err := nats.Connect(r.url, nats.MaxReconnects(-1), nats.ReconnectWait(100*time.Millisecond), 
+	conn, err := nats.Connect(r.url, nats.MaxReconnects(-1), nats.ReconnectWait(100*time.Millisecond),
 		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
 	r.must(err)
 	r.Cleanup(conn.Close)

@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"qflow/internal/workwire"
+	"qflow/xqueue"
 )
 
 const (
@@ -119,6 +120,8 @@ func (p *pool) hearResult(m *member, r *workwire.Record) {
 		return
 	case err != nil:
 		p.fail(t, err)
+	case t.Mode == workwire.Adopt && result.Code == xqueue.LocalCode:
+		p.enqueue(t, true) // its body may have gone with the last daemon
 	case result.Object != "":
 		p.download(t, m, result)
 		return

@@ -127,11 +127,11 @@ func (q *queue) publish(now time.Time, batch *workwire.Batch) bool {
 	return true
 }
 
-// revoke keeps a task that is in the queue from running, or stops it at the
-// worker that has just taken it. Later probes do so by not listing it.
-func (q *queue) revoke(t *task) {
+// revoke keeps a task that is in the queue from running, and says the verb to
+// any worker that has just taken it. Later probes do so by not listing it.
+func (q *queue) revoke(t *task, verb workwire.Verb) {
 	for _, m := range q.members {
-		m.outbox.Say(workwire.Drop, t.ticket)
+		m.outbox.Say(verb, t.ticket)
 	}
 	if t.parcel.revoked++; t.parcel.revoked == t.parcel.count {
 		q.unwanted = append(q.unwanted, t.parcel)

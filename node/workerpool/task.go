@@ -72,12 +72,17 @@ func (p *pool) Consume(d *xqueue.Delivery) {
 }
 
 // Release cancels the task, wherever it is.
-func (t *task) Release(uint64) {
+func (t *task) Release(uint64) { t.letGo(workwire.Drop) }
+
+// Keep is Release, but a task that has started goes on, for whoever next sends its id.
+func (t *task) Keep(uint64) { t.letGo(workwire.Keep) }
+
+func (t *task) letGo(verb workwire.Verb) {
 	p := t.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if t.place != ended {
-		p.cancelTask(t)
+		p.withdraw(t, verb)
 	}
 }
 
@@ -86,19 +91,20 @@ func (p *pool) timeOut(now time.Time) {
 		if now.After(deadline) {
 			cause := fmt.Errorf("%w: no worker of pool %s answered within %v", xqueue.ErrTimeout, p.name, t.delivery.Patience)
 			p.endings = append(p.endings, ending{delivery: t.delivery, cause: cause})
-			p.cancelTask(t)
+			p.withdraw(t, workwire.Drop)
 		}
 	}
 }
 
-func (p *pool) cancelTask(t *task) {
+// withdraw ends a task without a result. The verb tells its worker what to do with it.
+func (p *pool) withdraw(t *task, verb workwire.Verb) {
 	switch t.place {
 	case inBacklog:
 		defer p.backlog.cancelled()
 	case inQueue:
-		p.queue.revoke(t)
+		p.queue.revoke(t, verb)
 	case atWorker:
-		t.worker.outbox.Say(workwire.Drop, t.ticket)
+		t.worker.outbox.Say(verb, t.ticket)
 	}
 	p.retire(t)
 	p.send.Raise()
