@@ -1,0 +1,92 @@
+package main
+
+import (
+	"bytes"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"qflow/internal/qflowtest"
+)
+
+// echoFlow has one ruleset with these keys, and a link that answers with its request.
+func echoFlow(keys string) string {
+	return `{"Node": [{"Name": "n", "LinkName": "in", "OutLink": ["null", "null", "null", "echo"], "Ruleset": [{"Name": "r", ` + keys + `}]}],
+		"Persister": [{"Name": "echo", "ClassName": "FormatPersister", "LinkName": "echo"}]}`
+}
+
+// endlessText repeats a text of one byte.
+type endlessText string
+
+func (e endlessText) Read(p []byte) (int, error) {
+	return copy(p, bytes.Repeat([]byte(e), len(p))), nil
+}
+
+// TestLimits passes each limit of docs/limits.md. The refusal names it, and the next message is served.
+func TestLimits(t *testing.T) {
+	const mib = 1 << 20
+	type pieces = []io.Reader
+	text := func(s string) io.Reader { return strings.NewReader(s) }
+	run := func(s string, n int64) io.Reader { return io.LimitReader(endlessText(s), n) }
+	body := func(parts ...io.Reader) pieces {
+		return pieces{text(`{"Body": "`), io.MultiReader(parts...), text(`"}` + "\n" + `{"Body": "1"}`)}
+	}
+	first := echoFlow(`"BodyAggregation": {"Operation": "first"}`)
+	merge := func(path string) string {
+		return echoFlow(`"PatternGroup": {"Pattern": "^.."}, "BodyAggregation": {"Operation": "merge", ` + path + `}`)
+	}
+	const served = `"Body":"1"`
+
+	for name, c := range map[string]struct {
+		flow   string
+		input  pieces
+		flags  []string
+		status int
+		want   []string
+	}{
+		"a config at its size":    {first + strings.Repeat(" ", 16*mib-len(first)), body(), nil, 0, []string{served}},
+		"a config past its size":  {first + strings.Repeat(" ", 16*mib-len(first)+1), nil, nil, 2, []string{"flow.json:1:1:", "16 MiB"}},
+		"a config of brackets":    {strings.Repeat("[", 7e6), nil, nil, 2, []string{"flow.json:1:1001:", "1000 levels"}},
+		"a config of many values": {"[" + strings.Repeat("1,", 7e6) + "]", nil, nil, 2, []string{"2000000 values"}},
+		"a config of errors":      {`{"Node": [` + strings.Repeat("{},", 1e5) + "]}", nil, nil, 2, []string{"lacks Name", "limit of 1000"}},
+
+		"an endless line":    {first, pieces{endlessText("x")}, nil, 2, []string{"input:1:", "128 MiB", "1024 MiB"}},
+		"a line of brackets": {first, pieces{run("[", 7e6), text("\n" + `{"Body": "1"}`)}, nil, 1, []string{"input:1:", "1000 levels", served}},
+		"a large body":       {first, body(run("x", 64*mib+1)), nil, 1, []string{"input:1:", "64 MiB", served}},
+		"the budget":         {first, body(run("x", 2*mib)), []string{"--max-bytes", "1MiB"}, 1, []string{"--max-bytes", served}},
+
+		"a deep JSON reply": {merge(`"JSONPath": "$"`), body(run("[", 7e6)), nil, 1, []string{"1000 levels", served}},
+		"a deep XML reply":  {merge(`"XPath": "//a"`), body(text(strings.Repeat("<a>", 1e6))), nil, 1, []string{"1000", served}},
+		"XML entities": {merge(`"XPath": "//a"`), body(text(`<!DOCTYPE a [<!ENTITY b 'bb'><!ENTITY c '&b;&b;'>]><a>&c;</a>`)), nil, 1,
+			[]string{"entit", served}},
+		"a runaway pattern": {echoFlow(`"PatternGroup": {"Pattern": "^(a+)+\\1b(?=c)"}, "PreferredOutLink": "echo"`), body(run("a", 60), text("!bc")), nil, 1,
+			[]string{`"Outcome":"failure"`, "1s", served}},
+		"a huge split": {echoFlow(`"Split": {"Range": {"From": 1, "To": "##body##", "Size": 1}}`), body(text("1000000000000000")), nil, 1,
+			[]string{"10000000", `"Outcome":"done"`}},
+		"a huge number": {echoFlow(`"Aggregation": [{"FieldName": "n", "Operation": "sum", "Of": "body.n"}]`), pieces{text(`{"Body": {"n": 1e999999999}}`)}, nil, 1,
+			[]string{`"Outcome":"failure"`, "1e999999999"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			cmd := exec.Command(qflowtest.Binary(t), append([]string{"run", "flow.json", "--input", "-"}, c.flags...)...)
+			cmd.Dir, cmd.Stdin = t.TempDir(), io.MultiReader(c.input...)
+			if err := os.WriteFile(filepath.Join(cmd.Dir, "flow.json"), []byte(c.flow), 0o600); err != nil {
+				t.Fatal(err)
+			}
+			p := qflowtest.StartCommand(t, cmd)
+			if status := p.Wait(); status != c.status {
+				t.Errorf("the exit status is %d, want %d", status, c.status)
+			}
+			for _, want := range c.want {
+				if !strings.Contains(p.Output(), want) {
+					t.Errorf("the output lacks %s", want)
+				}
+			}
+			if peak := qflowtest.PeakMemory(p.ProcessState); peak > 512*mib {
+				t.Errorf("it took %d MiB", peak/mib)
+			}
+		})
+	}
+}
