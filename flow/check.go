@@ -121,7 +121,7 @@ func checkNothingLost(d *config.Decoder, r *endpoint, link string, consumers map
 	seen[link] = true
 	exits := []int{node.FailureLink, node.NoHitLink}
 	for _, rule := range spec.Rules.Rules {
-		if rule.Kind == ruleset.Map {
+		if rule.Kind == ruleset.Map && rule.Job == nil { // a job's result is stored
 			exits = append(exits, node.DoneLink)
 		} else if rule.Kind == ruleset.Bypass && rule.PreferredLink != ruleset.NoLink {
 			exits = append(exits, rule.PreferredLink)
@@ -142,6 +142,7 @@ func checkRule(d *config.Decoder, spec *node.Spec, rule *ruleset.Rule, consumers
 	if rule.Kind != ruleset.Map {
 		return
 	}
+	checkJob(d, spec, rule, consumers)
 	for _, link := range rule.Links() {
 		name := spec.OutLinks[link].Name.Value
 		if p := consumers[name].persister; p != nil && rule.Reducer != nil {

@@ -27,6 +27,8 @@ type RunOptions struct {
 	NoReceivers bool
 	// Observer, if it is set, hears of each message that ends.
 	Observer *Observer
+	// Jobs is needed by a flow that has a ruleset with a Job. See package jobio.
+	Jobs node.JobStore
 }
 
 // An Engine is a running flow. It is safe for concurrent use.
@@ -38,6 +40,7 @@ type Engine struct {
 	doors         []*door // once it has started, changed only under the lock of its line
 	persisters    []node.Persister
 	persisterEnvs []*node.Env
+	jobs          node.Coordinator
 	traffic       traffic
 	waits         waits
 
@@ -64,7 +67,7 @@ func (f *Flow) start(ctx context.Context, o RunOptions, old *Engine) (*Engine, e
 	}
 	o.Log = cmp.Or(o.Log, slog.Default())
 	o.Budget = cmp.Or(o.Budget, xqueue.NewBudget(xqueue.DefaultMaxBytes))
-	e := &Engine{flow: f, options: o, clock: &realClock{start: time.Now()}, stopped: make(chan struct{})}
+	e := &Engine{flow: f, options: o, jobs: noJobs{}, clock: &realClock{start: time.Now()}, stopped: make(chan struct{})}
 	e.traffic.idle = make(chan struct{}, 1)
 	e.waits.budget = o.Budget
 	e.credentials, e.line = sync.OnceValue(f.credentials), new(line)
@@ -78,6 +81,7 @@ func (f *Flow) start(ctx context.Context, o RunOptions, old *Engine) (*Engine, e
 	if e.line.join(e); old != nil {
 		e.replaced = old.stopped
 	}
+	e.jobs.Serve(e.graph.nodes)
 	for i, spec := range f.nodes {
 		if spec.Heartbeat > 0 {
 			e.heartbeats.Go(func() { e.beat(e.graph.nodes[i], spec.Heartbeat) })
@@ -134,9 +138,13 @@ func (e *Engine) open(ctx context.Context, old *Engine) error {
 		}
 		add(p.link.Value, opened, p.traits().Immediate)
 	}
-	e.graph = f.wire(
-		node.Options{Clock: e.clock, Budget: e.options.Budget, Log: e.options.Log, Spawn: func(work func()) { go work() }, Observed: e.options.Observer != nil},
-		func(link string, _ bool) xqueue.Consumer { return outside[link] })
+	if err := e.openJobs(ctx); err != nil {
+		return err
+	}
+	e.graph = f.wire(node.Options{
+		Clock: e.clock, Budget: e.options.Budget, Log: e.options.Log, Spawn: func(work func()) { go work() },
+		Observed: e.options.Observer != nil, Submit: e.jobs.Submit,
+	}, func(link string, _ bool) xqueue.Consumer { return outside[link] })
 	if e.options.NoReceivers {
 		return nil
 	}
@@ -165,7 +173,7 @@ func (e *Engine) beat(n *node.Node, interval time.Duration) {
 
 // Send puts a message on the first node's input, and returns it as it ended.
 // A failure is a result like any other: see its Outcome. The error is that of
-// the context, which also cancels the message.
+// the context, which also cancels the message, but not a job that it became.
 func (e *Engine) Send(ctx context.Context, m Message) (Result, error) { return e.SendTo(ctx, "", m) }
 
 // SendTo is [Engine.Send] to the node or persister that takes from a link.
@@ -186,7 +194,8 @@ func (e *Engine) SendTo(ctx context.Context, link string, m Message) (Result, er
 const lastWords = 2 * time.Second
 
 // Stop takes no more messages, and lets those in progress finish until the
-// context ends. Then it fails the rest, and closes the endpoints.
+// context ends. Then it fails the rest, and closes the endpoints. Its jobs go
+// on in another daemon, or after the next start.
 func (e *Engine) Stop(ctx context.Context) (err error) {
 	e.stopOnce.Do(func() { err = e.stop(ctx) })
 	return err
@@ -194,7 +203,9 @@ func (e *Engine) Stop(ctx context.Context) (err error) {
 
 func (e *Engine) stop(ctx context.Context) error {
 	errs := []error{e.stopReceivers(ctx)}
-	if !e.traffic.drain(ctx) && e.graph != nil {
+	e.jobs.HandOn(ctx)
+	drained := e.traffic.drain(ctx)
+	if e.jobs.Close(); !drained && e.graph != nil {
 		for _, d := range e.doors {
 			if r, ok := d.receiver.(node.Recaller); ok {
 				r.Recall()

@@ -137,6 +137,7 @@ func (d *door) admit(delivery *xqueue.Delivery, send func(*xqueue.Link, *xqueue.
 func (in *intake) admit(open bool, d *xqueue.Delivery, send func(*xqueue.Link, *xqueue.Delivery)) {
 	v := &visit{engine: in.engine, source: d.Source}
 	v.inner.Message, v.inner.Durable, d.Via = d.Message, d.Durable, in.link
+	v.inner.Receipt, v.inner.Submission = true, d.Submission
 	v.begin(open, in.link, send)
 	if !d.Hold(v, 0) {
 		v.Release(0)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"container/heap"
 	"log/slog"
+	"math"
 	"slices"
 	"time"
 
@@ -33,7 +34,7 @@ func (f *Flow) play(script *scenario.Case, log *slog.Logger) (*scenario.Transcri
 		p.persisted[e.link.Value] = true
 	}
 	var scriptable []string
-	graph := f.wire(node.Options{Clock: p, Budget: xqueue.NewBudget(xqueue.DefaultMaxBytes), Log: log},
+	graph := f.wire(node.Options{Clock: p, Budget: xqueue.NewBudget(xqueue.DefaultMaxBytes), Log: log, Submit: p.submit},
 		func(link string, final bool) xqueue.Consumer {
 			scriptable = append(scriptable, link)
 			return scriptedLink{p, final}
@@ -82,6 +83,12 @@ func (p *playback) step() bool {
 func (p *playback) after(wait time.Duration, happen func()) {
 	p.turns++
 	heap.Push(&p.events, event{p.now + wait, p.turns, happen})
+}
+
+// next has something happen before any other event of this instant.
+func (p *playback) next(happen func()) {
+	p.turns++
+	heap.Push(&p.events, event{p.now, math.MinInt + p.turns, happen})
 }
 
 // A scriptedLink is the consumer of a link that no node takes from.

@@ -17,13 +17,20 @@ func (c *core) open(tasks []task) {
 		}
 		g.open = t
 		g.unstarted++
-		c.try(c.newAttempt(t, &t.firstAttempt, 0), nil)
+		if t.recalled == nil {
+			c.try(c.newAttempt(t, &t.firstAttempt, 0), nil)
+			continue
+		}
+		round := g.round.Load()
+		if c.settle(t, t.recalled); g.round.Load() != round {
+			return
+		}
 	}
 }
 
 // newAttempt readies a as the task's current attempt (0) or as its hedge (1).
 func (c *core) newAttempt(t *task, a *attempt, which int) *attempt {
-	a.task, a.number = t, t.retries+1
+	a.task, a.number = t, t.earlier+t.retries+1
 	a.entry.owner, a.entry.turn = a, c.nextTurn()
 	t.attempts[which] = a
 	return a
@@ -145,14 +152,18 @@ func (c *core) closeAttempt(a *attempt, answered bool) {
 	a.state = closed
 }
 
-// closeTask frees what a task holds, but for its bytes, which it returns.
-func (c *core) closeTask(t *task) (cost int) {
-	g := t.gather
+func (c *core) closeAttempts(t *task) {
 	for _, a := range t.attempts {
-		if a != nil {
+		if a != nil && a.state != closed {
 			c.closeAttempt(a, false)
 		}
 	}
+}
+
+// closeTask frees what a task holds, but for its bytes, which it returns.
+func (c *core) closeTask(t *task) (cost int) {
+	g := t.gather
+	c.closeAttempts(t)
 	if t.started {
 		c.release(&g.inFlight)
 	} else {
@@ -173,6 +184,10 @@ func (c *core) closeTask(t *task) (cost int) {
 // settle takes the final reply of a task.
 func (c *core) settle(t *task, j *judgement) {
 	g := t.gather
+	if g.job != nil && !j.stored {
+		c.store(t, *j)
+		return
+	}
 	freed := c.closeTask(t)
 	if !c.charge(g, j.cost-freed) {
 		return
@@ -212,7 +227,6 @@ func (c *core) broadcastReply(t *task, j *judgement) {
 	}
 	if j.fault != nil {
 		c.links[t.Link].counters.Failed++
-		g.lastFault = j.fault
 	}
 	if g.rule.IdleTimeout > 0 {
 		c.timers.add(&g.line, c.now+g.rule.IdleTimeout)
@@ -226,6 +240,7 @@ func (c *core) broadcastReply(t *task, j *judgement) {
 func (c *core) count(g *gather, f *family, index int, j *judgement) {
 	if j.fault != nil {
 		g.failed++
+		g.lastFault = j.fault
 	} else if j.children == nil {
 		g.succeeded++
 	}
@@ -233,7 +248,7 @@ func (c *core) count(g *gather, f *family, index int, j *judgement) {
 		j.part.Arrival = g.arrivals
 		g.arrivals++
 	}
-	if g.rule.Reducer != nil {
+	if g.rule.Reducer != nil && g.job == nil {
 		f.settle(index, slot{part: j.part, children: j.children})
 		g.ledger.fresh++
 	}

@@ -19,33 +19,42 @@ func (g *gather) conclude() {
 	}
 	result := g.result()
 	n.core.budget.Give(g.held)
-	exit := DoneLink
-	if result.Outcome == xqueue.Failure {
-		exit = FailureLink
+	if g.job != nil {
+		g.job.conclude(result)
+		return
 	}
-	n.route(g.delivery, g.rule, exit, result, g.received)
+	n.route(g.delivery, g.rule, exitOf(result), result, g.received)
+}
+
+func exitOf(result xqueue.Result) int {
+	if result.Outcome == xqueue.Failure {
+		return FailureLink
+	}
+	return DoneLink
 }
 
 func (g *gather) result() xqueue.Result {
-	verdict, message := g.verdict, g.original
-	rcField, replies := g.node.spec.RCField, g.replies()
+	if err := g.recount(); err != nil {
+		g.verdict, g.partial = localFault(err), false
+	}
+	message, rcField, replies := g.original, g.node.spec.RCField, g.replies()
 	if g.reduces() {
 		reduced, err := g.reduce(xqueue.Property{Name: rcField, Value: "0"}, replies)
 		switch {
-		case err == nil && verdict == nil:
+		case err == nil && g.verdict == nil:
 			reduced.Properties = reduced.Properties.Without(func(name string) bool { return name == xqueue.ErrorProperty })
 			return xqueue.Result{Message: reduced, Outcome: xqueue.Done}
 		case err == nil:
 			message = reduced
-		case verdict == nil:
-			verdict = localFault(err)
+		case g.verdict == nil:
+			g.verdict = localFault(err)
 		default:
-			verdict.cause = fmt.Errorf("%w; and what succeeded could not be reduced: %w", verdict.cause, err)
+			g.verdict.cause = fmt.Errorf("%w; and what succeeded could not be reduced: %w", g.verdict.cause, err)
 		}
 	}
 	message.Properties = message.Properties.With(replies)
-	result := message.Failed(rcField, verdict.code, g.rule.blame(verdict.cause))
-	result.Status = verdict.status
+	result := message.Failed(rcField, g.verdict.code, g.rule.blame(g.verdict.cause))
+	result.Status = g.verdict.status
 	return result
 }
 
@@ -67,10 +76,21 @@ func (g *gather) reduce(last ...xqueue.Property) (xqueue.Message, error) {
 		message.Properties = message.Properties.With(last...)
 		return message, nil
 	}
-	if g.foldErr != nil {
-		return message, g.foldErr
+	fold, err := g.startFold(), g.foldErr
+	if g.job != nil {
+		err = g.job.foldStored()
+	} else if err == nil {
+		err = g.foldLedger()
 	}
-	fold, mode := g.startFold(), skipOpen
+	if err != nil {
+		return message, err
+	}
+	return fold.Result(message, last...)
+}
+
+// foldLedger folds the replies that are still held.
+func (g *gather) foldLedger() error {
+	mode := skipOpen
 	if g.rule.Reducer.Collects() {
 		mode = visitOpen
 	}
@@ -79,18 +99,18 @@ func (g *gather) reduce(last ...xqueue.Property) (xqueue.Message, error) {
 		if !s.settled {
 			request, err := f.plan.Request(f.passed - 1)
 			if err != nil {
-				return message, err
+				return err
 			}
 			part = new(aggregate.Part)
 			part.Describe(g.describe(request, aggregate.Unanswered, nil))
 		}
 		if part != nil {
-			if err := fold.Add(part); err != nil {
-				return message, err
+			if err := g.fold.Add(part); err != nil {
+				return err
 			}
 		}
 	}
-	return fold.Result(message, last...)
+	return nil
 }
 
 func (g *gather) startFold() *aggregate.Fold {
@@ -102,6 +122,9 @@ func (g *gather) startFold() *aggregate.Fold {
 
 // reduceLinkTask reduces, and makes the request that carries the result to the ReduceLink.
 func (g *gather) reduceLinkTask() (request []task, taken int, err error) {
+	if err := g.recount(); err != nil {
+		return nil, 0, err
+	}
 	reduced, err := g.reduce()
 	if err == nil {
 		err = g.node.core.budget.Take(reduced.Size())
@@ -113,7 +136,8 @@ func (g *gather) reduceLinkTask() (request []task, taken int, err error) {
 	message := g.rule.Copy(reduced)
 	// A custom reduce, too, must be able to tell a partial result from a whole one.
 	message.Properties = message.Properties.With(g.replies())
-	return g.singleTask(reducer, g.rule.ReduceLink, message), reduced.Size(), nil
+	request, err = g.singleTask(reducer, g.rule.ReduceLink, message)
+	return request, reduced.Size(), err
 }
 
 // describe makes a sub-request's entry for collect.

@@ -103,6 +103,10 @@ func (c *core) admit(g *gather, refusal *fault) {
 	g.deadline = entry{owner: g, turn: c.nextTurn()}
 	g.line = g.deadline
 	deadline := g.deadlineFrom(g.received)
+	expired := deadline <= c.now
+	if expired && g.job != nil { // it sends nothing more, but has stored results to reduce
+		expired, g.inFlight.limit = false, 0
+	}
 	switch {
 	case g.abandoned:
 		c.finish(g, nil)
@@ -110,7 +114,7 @@ func (c *core) admit(g *gather, refusal *fault) {
 		c.finish(g, refusal)
 	case c.stopping != nil:
 		c.finish(g, localFault(c.stopping))
-	case deadline <= c.now:
+	case expired:
 		c.finish(g, c.timeoutFault(g))
 	case r.active < c.capacity:
 		c.timers.add(&g.deadline, deadline)
@@ -156,8 +160,9 @@ func (c *core) beginMap(g *gather, made []task) {
 	if g.rule.Broadcast { // the ledger then has a slot for each reply instead
 		g.root.size = 0
 	}
-	c.open(made)
-	c.review(g)
+	if c.open(made); g.stage == mapping {
+		c.review(g)
+	}
 }
 
 // adopt adds a family to the sub-requests of a message.
@@ -178,7 +183,9 @@ func (c *core) review(g *gather) {
 	case missed:
 		c.miss(g, g.quorumFault())
 	default:
-		if c.wanted(g) > 0 || g.ledger.fresh >= foldBatch {
+		if g.pausing() && g.inFlight.used == 0 {
+			c.fail(g, localFault(xqueue.ErrStopping))
+		} else if c.wanted(g) > 0 || g.ledger.fresh >= foldBatch {
 			c.claim(g)
 		}
 	}
@@ -198,7 +205,7 @@ func (g *gather) wake(c *core, _ *entry) {
 
 // miss ends a map that did not reach its quorum.
 func (c *core) miss(g *gather, why *fault) {
-	g.partial = g.rule.ReduceOnFailure
+	g.partial = g.rule.ReduceOnFailure && (g.job == nil || !g.job.WillRetry())
 	c.finish(g, why)
 }
 
@@ -251,6 +258,8 @@ func (c *core) forward(g *gather, request []task, refusal *fault) {
 		c.fail(g, refusal)
 	case c.stopping != nil:
 		c.fail(g, localFault(c.stopping))
+	case g.pausing():
+		c.fail(g, localFault(xqueue.ErrStopping))
 	case deadline <= c.now:
 		c.fail(g, c.timeoutFault(g))
 	default:

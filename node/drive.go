@@ -2,8 +2,6 @@ package node
 
 import (
 	"qflow/aggregate"
-	"qflow/ruleset"
-	"qflow/xqueue"
 )
 
 // A readyList holds gathers that have work and no driver yet, in order.
@@ -49,7 +47,7 @@ type shift struct {
 	family         *family           // to make tasks of
 	from, count    int
 	forward, end   bool
-	heavy          bool
+	heavy, leave   bool
 
 	made    []task
 	taken   int // bytes of the budget, for made
@@ -75,12 +73,13 @@ func (c *core) assign(s *shift) bool {
 	if g.concluding {
 		g.concluding = false
 		s.forward, s.end = g.stage == reducing, g.stage == ended
-		s.heavy = g.reduces() && (g.held > heavyBytes || g.node.mayStall)
+		s.heavy = g.job != nil || g.reduces() && (g.held > heavyBytes || g.node.mayStall)
+		s.leave = g.job != nil && g.job.leaving
 		return true
 	}
 	if s.count = max(0, c.wanted(g)); s.count > 0 {
 		s.family, s.from = g.unmade[0], g.unmade[0].made
-		s.heavy = g.node.mayStall || s.from >= foldBatch && s.count >= lookAhead
+		s.heavy = g.job != nil || g.node.mayStall || s.from >= foldBatch && s.count >= lookAhead
 	}
 	if g.stage == mapping && g.ledger.fresh >= foldBatch {
 		s.parts, s.grown = g.ledger.batch()
@@ -162,7 +161,11 @@ func (n *Node) workAside(s shift) {
 func (n *Node) work(s *shift) bool {
 	g := s.gather
 	for a := s.cancels; a != nil; a = a.nextCancel {
-		a.delivery.Cancel()
+		if s.leave {
+			a.delivery.Leave()
+		} else {
+			a.delivery.Cancel()
+		}
 	}
 	for a, next := s.sends, (*attempt)(nil); a != nil && g.round.Load() == s.round; a = next {
 		next, a.next = a.next, nil
@@ -206,47 +209,3 @@ func (s *shift) foldAndMake() (err error) {
 	}
 	return err
 }
-
-// makeTasks makes a run of a family's sub-requests, and takes their bytes from
-// the budget. With an error it returns those that it made before.
-func (g *gather) makeTasks(f *family, from, count int) (tasks []task, taken int, err error) {
-	budget, round := g.node.core.budget, g.round.Load()
-	if err := budget.Take(count * taskCost); err != nil {
-		return nil, 0, err
-	}
-	tasks, taken = make([]task, count), count*taskCost
-	for i := range tasks {
-		t := &tasks[i]
-		t.gather, t.family, t.index, t.cost = g, f, from+i, taskCost
-		t.Request, err = f.plan.Request(from + i)
-		if own := ownBytes(t.Request, g.original); err == nil && own > taskCost {
-			if err = budget.Take(own); err == nil {
-				t.cost += own
-				taken += own
-			}
-		}
-		if err != nil || g.round.Load() != round {
-			budget.Give((count - i) * taskCost)
-			return tasks[:i], taken - (count-i)*taskCost, err
-		}
-	}
-	return tasks, taken, nil
-}
-
-// singleTask makes the one request to a Split link or a ReduceLink.
-func (g *gather) singleTask(role role, link int, m xqueue.Message) []task {
-	return []task{{Request: ruleset.Request{Message: m, Link: link}, gather: g, role: role}}
-}
-
-// ownBytes is the size of what a sub-request shares with neither its message nor its item.
-func ownBytes(r ruleset.Request, original xqueue.Message) (size int) {
-	if !sameStart(r.Body, original.Body) && !sameStart(r.Body, r.Item) {
-		size = len(r.Body)
-	}
-	if !sameStart(r.Properties, original.Properties) {
-		size += xqueue.Message{Properties: r.Properties}.Size()
-	}
-	return size
-}
-
-func sameStart[T any](a, b []T) bool { return len(a) > 0 && len(b) > 0 && &a[0] == &b[0] }

@@ -100,7 +100,8 @@ const (
 
 // wanted is how many more of its sub-requests a message should make now.
 func (c *core) wanted(g *gather) int {
-	if len(g.unmade) == 0 {
+	// A job's tasks may be large, and it is in no hurry that is worth failing for.
+	if len(g.unmade) == 0 || g.job != nil && g.open != nil && c.budget.Held() > c.budget.Limit()/4 {
 		return 0
 	}
 	room, ahead := g.inFlight.limit-g.inFlight.used, lookAhead

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"qflow/aggregate"
+	"qflow/internal/journal"
 	"qflow/internal/timeline"
 	"qflow/ruleset"
 	"qflow/xqueue"
@@ -42,6 +43,7 @@ type gather struct {
 	original xqueue.Message
 	received time.Duration
 	mark     timeline.Mark
+	job      *Job // nil for a request
 
 	stage     stage
 	holdsRoom bool
@@ -112,8 +114,10 @@ type task struct {
 
 	previous, next *task
 	attempts       [2]*attempt // the current one, and its hedge
+	recalled       *judgement  // its ending, if the job's journal has that already
 	cost           int
 	retries        int32
+	earlier        int32 // attempts, in earlier runs of the job
 	role           role
 	started        bool // it holds a place under MaxInFlight
 	hedged         bool
@@ -162,20 +166,26 @@ func (a *attempt) Identity() (string, int) {
 	if id == "" {
 		id = g.node.nonce + strconv.FormatUint(g.deadline.turn, 36)
 	}
-	return id + "/" + g.node.spec.Name.Value + "/" + t.place(), int(a.number)
+	return id + "/" + g.node.spec.Name.Value + "/" + t.place().String(), int(a.number)
 }
 
-// place is "plan", "reduce", or the indexes of a leaf and its ancestors, as in "2.0.7".
-func (t *task) place() string {
-	switch t.role {
-	case planner:
-		return "plan"
-	case reducer:
-		return "reduce"
+func (t *task) place() journal.Place {
+	switch {
+	case t.role == leaf:
+		return t.family.placeOf(t.index)
+	case t.role == planner:
+		return journal.Place{Parent: journal.Plan}
+	case t.gather.job != nil:
+		return journal.Place{Parent: journal.Reduce, Index: t.gather.job.Number - 1}
 	}
-	place := strconv.Itoa(t.index)
-	for f := t.family; f.parent != nil; f = f.parent {
-		place = strconv.Itoa(f.index) + "." + place
+	return journal.Place{Parent: journal.Reduce}
+}
+
+// offspring is the family of a task's children, without its plan.
+func (t *task) offspring(size int) *family {
+	f := &family{parent: t.family, index: t.index, place: t.place().String(), depth: t.family.depth + 1, size: size}
+	if t.gather.job != nil {
+		f.origin = &ruleset.Request{Message: xqueue.Message{Properties: t.Properties}, Link: t.Link}
 	}
-	return place
+	return f
 }

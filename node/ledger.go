@@ -4,6 +4,7 @@ import (
 	"iter"
 
 	"qflow/aggregate"
+	"qflow/internal/journal"
 	"qflow/ruleset"
 )
 
@@ -11,10 +12,14 @@ import (
 type family struct {
 	plan   ruleset.Plan
 	parent *family
-	index  int // of its parent task, in the parent family
-	depth  int // from 1
+	index  int    // of its parent task, in the parent family
+	place  string // of that task
+	depth  int    // from 1
 	size   int
 	made   int
+	// origin is what the children of a job's task inherit. It stands for their
+	// plan, which stays in the journal.
+	origin *ruleset.Request
 
 	// slots are those from passed on, as far as any has settled.
 	slots  []slot
@@ -26,6 +31,10 @@ type slot struct {
 	part     *aggregate.Part // nil if it adds nothing to the reduce
 	children *family
 	settled  bool
+}
+
+func (f *family) placeOf(index int) journal.Place {
+	return journal.Place{Parent: f.place, Index: index}
 }
 
 func (f *family) settle(index int, s slot) {

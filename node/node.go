@@ -38,6 +38,8 @@ type Options struct {
 	// Observed has the rulesets timed, and events put on the timeline of each
 	// delivery whose source has one.
 	Observed bool
+	// Submit takes the messages whose rule has a Job.
+	Submit func(*Node, *ruleset.Rule, *xqueue.Delivery)
 }
 
 // heavyBytes is the size from which work on a body is worth another goroutine.
@@ -50,6 +52,8 @@ type Node struct {
 	clock    Clock
 	log      *slog.Logger
 	spawn    func(func())
+	submit   func(*Node, *ruleset.Rule, *xqueue.Delivery)
+	jobRules sync.Map // of *rule, by its Job's Source
 	mayStall bool
 	observed bool
 	nonce    string // begins the ids of messages that came without one
@@ -65,7 +69,7 @@ type Node struct {
 // New returns a node for a spec that was decoded without errors.
 func New(spec *Spec, o Options) *Node {
 	n := &Node{
-		spec: spec, clock: o.Clock, log: o.Log, spawn: o.Spawn, observed: o.Observed,
+		spec: spec, clock: o.Clock, log: o.Log, spawn: o.Spawn, submit: o.Submit, observed: o.Observed,
 		mayStall: spec.Rules.MayStall(), nonce: rand.Text()[:16], alarmAt: never,
 		unmatched: rule{Rule: &ruleset.Rule{}, title: timeline.Ruleset{Node: spec.Name.Value}},
 		core:      core{capacity: spec.Capacity, budget: o.Budget, links: make([]link, len(o.Links))},
@@ -74,10 +78,11 @@ func New(spec *Spec, o Options) *Node {
 		n.core.links[i] = link{Link: l, room: gate{limit: spec.OutLinks[i].room(spec.Capacity)}}
 	}
 	for _, compiled := range spec.Rules.Rules {
-		r := &rule{Rule: compiled, severalLinks: len(compiled.Links()) > 1}
-		r.title = timeline.Ruleset{Node: spec.Name.Value, Name: r.Name}
-		r.rate.init()
+		r := n.newRule(compiled)
 		n.rules = append(n.rules, r)
+		if r.Job != nil {
+			n.jobRules.Store(r.Job.Source, r)
+		}
 	}
 	n.alarm = o.Clock.NewAlarm(func() {
 		n.lock()
@@ -85,6 +90,13 @@ func New(spec *Spec, o Options) *Node {
 		n.driveAndUnlock(false)
 	})
 	return n
+}
+
+func (n *Node) newRule(compiled *ruleset.Rule) *rule {
+	r := &rule{Rule: compiled, severalLinks: len(compiled.Links()) > 1}
+	r.title = timeline.Ruleset{Node: n.Name(), Name: r.Name}
+	r.rate.init()
+	return r
 }
 
 // Consume takes a message, and in time puts it on one of the outlinks.
@@ -140,18 +152,25 @@ func (n *Node) dispatch(d *xqueue.Delivery, received time.Duration, aside bool) 
 		n.route(d, r, NoHitLink, untouched(d, xqueue.NoHit, xqueue.StatusNoHit), received)
 	case r.Kind == ruleset.Bypass:
 		n.route(d, r, r.PreferredLink, untouched(d, xqueue.Bypass, 0), received)
+	case r.Job != nil:
+		n.submit(n, r.Rule, d)
+	case d.Submission:
+		n.route(d, r, FailureLink, d.Failed(n.spec.RCField, xqueue.LocalCode, errNoJob(r)), received)
 	default:
-		g := &gather{node: n, rule: r, delivery: d, original: d.Message, received: received, mark: n.markOf(d)}
-		var refusal *fault
-		if err := g.prepare(); err != nil {
-			refusal = localFault(err)
-		}
-		wanted := d.Hold(g, 0)
-		n.lock()
-		g.abandoned = g.abandoned || !wanted
-		n.core.admit(g, refusal)
-		n.driveAndUnlock(aside)
+		n.admit(&gather{node: n, rule: r, delivery: d, original: d.Message, received: received, mark: n.markOf(d)}, aside)
 	}
+}
+
+func (n *Node) admit(g *gather, aside bool) {
+	var refusal *fault
+	if err := g.prepare(); err != nil {
+		refusal = localFault(err)
+	}
+	wanted := g.delivery.Hold(g, 0)
+	n.lock()
+	g.abandoned = g.abandoned || !wanted
+	n.core.admit(g, refusal)
+	n.driveAndUnlock(aside)
 }
 
 // untouched is the result of passing a message on. That mends no earlier failure.
@@ -163,11 +182,13 @@ func untouched(d *xqueue.Delivery, outcome xqueue.Outcome, status xqueue.Status)
 }
 
 // prepare does all that can be done for a message before it enters the core.
-func (g *gather) prepare() error {
+func (g *gather) prepare() (err error) {
 	r := g.rule
 	g.inFlight.limit = r.MaxInFlight
 	if r.SplitLink != ruleset.NoLink {
-		g.first = g.singleTask(planner, r.SplitLink, r.Copy(g.original))
+		if g.first, err = g.singleTask(planner, r.SplitLink, r.Copy(g.original)); err != nil {
+			return err
+		}
 		return g.take(taskCost)
 	}
 	plan, err := r.Plan(g.original)
@@ -199,6 +220,9 @@ func (g *gather) setPlan(plan ruleset.Plan) {
 	g.ledger.cursor = &g.root
 	if !g.rule.Broadcast {
 		g.total = plan.Len()
+	}
+	if g.job != nil {
+		g.job.Journal.Planned(plan.Len())
 	}
 }
 

@@ -69,7 +69,7 @@ func (c *core) timeoutFault(g *gather) *fault {
 	} else {
 		fmt.Fprintf(&why, "no reply from link %s", strings.Join(c.silentLinks(g), ", "))
 	}
-	if g.stage == mapping {
+	if g.stage == mapping && g.job == nil { // a job that has just resumed knows only part of its tally
 		fmt.Fprintf(&why, " (%s)", g.tally())
 	}
 	if g.lastFault != nil {

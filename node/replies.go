@@ -5,12 +5,15 @@ import (
 	"fmt"
 
 	"qflow/aggregate"
+	"qflow/ruleset"
 	"qflow/xqueue"
 )
 
 // A judgement is what a reply comes to, worked out outside the lock.
 type judgement struct {
 	reply    xqueue.Message // as it came, if one did
+	answered bool
+	stored   bool // in the job's journal
 	fault    *fault
 	part     *aggregate.Part
 	children *family         // from a task tree, or a Split link
@@ -40,7 +43,7 @@ func (a *attempt) take(reply *xqueue.Result, aside bool) {
 	t := a.task
 	n := t.gather.node
 	j := t.gather.judge(t, reply)
-	j.reply = reply.Message
+	j.reply, j.answered = reply.Message, true
 	if t.gather.rule.Display.Mask != 0 {
 		n.display("reply", t.gather.rule.Display, t.gather.rule.Name, n.core.links[t.Link].Name, reply.Message)
 	}
@@ -95,7 +98,7 @@ func (g *gather) read(t *task, reply xqueue.Message) (judgement, error) {
 	switch {
 	case t.role == planner:
 		plan, err := r.PlanFrom(g.original, reply)
-		return judgement{children: &family{plan: plan}, cost: plan.Size()}, err
+		return judgement{children: &family{plan: plan, size: plan.Len()}, cost: plan.Size()}, err
 	case t.role == reducer:
 		set := reply.Properties.Without(xqueue.IsReserved)
 		return judgement{result: &xqueue.Message{Properties: g.forwarded.With(set...), Body: reply.Body}, cost: reply.Size()}, nil
@@ -103,34 +106,47 @@ func (g *gather) read(t *task, reply xqueue.Message) (judgement, error) {
 		return judgement{}, fmt.Errorf("the reply asks for more tasks (%s) beyond MaxDepth %d", xqueue.MapProperty, r.MaxDepth)
 	case branches:
 		plan, err := r.Children(t.Request, reply)
-		children := &family{plan: plan, parent: t.family, index: t.index, depth: t.family.depth + 1, size: plan.Len()}
-		return judgement{children: children, cost: taskCost + plan.Size()}, err
+		j := judgement{children: t.offspring(plan.Len()), cost: taskCost}
+		if g.job == nil {
+			j.children.plan = plan
+			j.cost += plan.Size()
+		}
+		return j, err
 	case r.Reducer == nil:
 		return judgement{}, nil
 	}
 	part := new(aggregate.Part)
-	if err := r.Reducer.Read(part, reply, t.Properties); err != nil {
+	if err := g.readPart(part, t.Request, reply); err != nil || g.job != nil { // a job reads it again at the end
 		return judgement{}, err
 	}
-	if r.Reducer.Collects() {
-		part.Describe(g.describe(t.Request, aggregate.OK, &reply))
-	}
 	return judgement{part: part, cost: slot{part: part}.cost()}, nil
+}
+
+func (g *gather) readPart(into *aggregate.Part, request ruleset.Request, reply xqueue.Message) error {
+	err := g.rule.Reducer.Read(into, reply, request.Properties)
+	if err == nil && g.rule.Reducer.Collects() {
+		into.Describe(g.describe(request, aggregate.OK, &reply))
+	}
+	return err
 }
 
 // failure is the judgement of a failed attempt, which may have had no reply.
 func (g *gather) failure(t *task, why *fault, reply *xqueue.Message) judgement {
 	why.cause = fmt.Errorf("link %s: %w", g.node.core.links[t.Link].Name, why.cause)
 	j := judgement{fault: why}
-	if t.role != leaf || g.rule.Reducer == nil {
+	if t.role != leaf || g.rule.Reducer == nil || g.job != nil {
 		return j
 	}
 	if g.rule.Reducer.Collects() {
-		entry := g.describe(t.Request, aggregate.Failed, reply)
-		entry.ReturnCode = aggregate.Some(why.code)
 		j.part = new(aggregate.Part)
-		j.part.Describe(entry)
+		g.describeFailure(j.part, t.Request, why.code, reply)
 	}
 	j.cost = slot{part: j.part}.cost()
 	return j
+}
+
+func (g *gather) describeFailure(part *aggregate.Part, request ruleset.Request, code string, reply *xqueue.Message) {
+	entry := g.describe(request, aggregate.Failed, reply)
+	entry.ReturnCode = aggregate.Some(code)
+	part.Describe(entry)
 }

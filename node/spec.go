@@ -30,8 +30,9 @@ type Spec struct {
 	Heartbeat      time.Duration
 	Rules          *ruleset.Set
 
-	display ruleset.Display
-	debug   int
+	forRules ruleset.Node
+	display  ruleset.Display
+	debug    int
 }
 
 // An OutLink is a link that a node sends on.
@@ -63,7 +64,8 @@ func (s *Spec) Declare(k *config.Keys, reducers map[string]aggregate.Func) {
 		if s.OutLinks != nil && len(s.OutLinks) < FirstCollectible {
 			d.Errorf(outLinks.Pos(), `OutLink needs at least three links, for done, failure and nohit: write "null" for one that leads nowhere`)
 		}
-		s.Rules = ruleset.Compile(d, rules, ruleset.Node{OutLinks: s.linkNames(d), RCField: s.RCField, Reducers: reducers})
+		s.forRules = ruleset.Node{OutLinks: s.linkNames(d), RCField: s.RCField, Reducers: reducers}
+		s.Rules = ruleset.Compile(d, rules, s.forRules)
 	})
 }
 

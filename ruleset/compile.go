@@ -67,6 +67,7 @@ func (s *Spec) compile(d *config.Decoder, n Node, l *links) *Rule {
 		r.Kind = Map
 	}
 	s.compileEntries(d, r)
+	s.compileJob(d, r)
 	s.checkBroadcast(d, r)
 	if !s.faulty && d.ErrorCount() == errorsBefore {
 		s.advise(d, r)
@@ -124,7 +125,7 @@ func (s *Spec) checkBroadcast(d *config.Decoder, r *Rule) {
 	}
 	refuse("MaxRetry", r.MaxRetry > 0)
 	refuse("MaxDepth", r.MaxDepth > 1)
-	for _, key := range []string{"HedgeAfter", "Split", "JSONPath", "MapLinks"} {
+	for _, key := range []string{"HedgeAfter", "Split", "JSONPath", "MapLinks", "Job"} {
 		refuse(key, s.has(key))
 	}
 	if r.Quorum.share > 0 {
@@ -170,7 +171,7 @@ func (s *Spec) adviseOnQuorum(d *config.Decoder, r *Rule) {
 	} else if q.number > total && r.links.known() {
 		d.Notef(s.pos("Quorum"), "Quorum is %d, but there are only %d sub-requests, so it means all; lower or remove it", q.number, total)
 	}
-	if partial && !s.has("WaitForAll") && r.Reducer != nil && r.Reducer.NeedsAll() {
+	if partial && !s.has("WaitForAll") && !r.WaitForAll && r.Reducer != nil && r.Reducer.NeedsAll() {
 		d.Notef(s.pos("Quorum"), `with this Quorum the result leaves out the slower replies; add "WaitForAll": true to include them, or false if that is meant`)
 	}
 }

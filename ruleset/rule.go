@@ -53,6 +53,8 @@ type Rule struct {
 	// Reducer is nil for a rule that only maps.
 	Reducer *aggregate.Reducer
 	Display Display
+	// Job is nil unless each message is run as a job.
+	Job *Job
 
 	filter   filter
 	entries  []entry

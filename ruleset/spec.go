@@ -15,7 +15,7 @@ import (
 // Type decodes one ruleset.
 var Type = config.Type[*Spec]{
 	Decode: func(d *config.Decoder, v config.Value) (*Spec, bool) {
-		s, errorsBefore := new(Spec), d.ErrorCount()
+		s, errorsBefore := &Spec{written: v}, d.ErrorCount()
 		ok := d.Object(v, "a ruleset", s.declare)
 		s.rule.Pos, s.faulty = v.Pos(), d.ErrorCount() > errorsBefore
 		return s, ok
@@ -26,7 +26,8 @@ var Type = config.Type[*Spec]{
 // A Spec is a ruleset as written. [Compile] checks it against its node.
 type Spec struct {
 	// rule holds the keys that need no compiling.
-	rule Rule
+	rule    Rule
+	written config.Value
 
 	reduce aggregate.Spec
 
@@ -76,6 +77,7 @@ func (s *Spec) declare(k *config.Keys) {
 	mapKey(s, k, "Broadcast", &r.Broadcast, config.Bool, "Each sub-request may get any number of replies.")
 	mapKey(s, k, "IdleTimeout", &r.IdleTimeout, config.Duration, "A broadcast ends when this long has passed since its last reply.")
 	mapKey(s, k, "ReduceLink", &s.reduceLink, linkNameType, "A collectible that gets the reduced message, and whose reply is the result.")
+	mapKey(s, k, "Job", &r.Job, jobType, "Run each message as a durable job. Then there is no TimeToLive, and WaitForAll and ReduceOnFailure are true, unless they are given.")
 
 	s.reduce.Declare(k)
 	r.Display.Declare(k)

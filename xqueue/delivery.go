@@ -26,6 +26,11 @@ type Delivery struct {
 	// Durable says that its source keeps the message, and can bring it again. A
 	// node that is overloaded or stopping then ends it as unhandled, on no link.
 	Durable bool
+	// Receipt says that if it becomes a job, its source wants the job's id at
+	// once, rather than the result.
+	Receipt bool
+	// Submission says that it must become a job, with its source's id.
+	Submission bool
 
 	cancelled bool
 	mu        sync.Mutex
@@ -71,13 +76,34 @@ func (d *Delivery) Hold(h Holder, ticket uint64) bool {
 // Cancel says that the source no longer waits. The source may still hear of an
 // ending that was already under way.
 func (d *Delivery) Cancel() {
-	d.mu.Lock()
-	holder, ticket := d.holder, d.ticket
-	d.holder, d.cancelled = nil, true
-	d.mu.Unlock()
-	if holder != nil {
+	if holder, ticket := d.withdraw(); holder != nil {
 		holder.Release(ticket)
 	}
+}
+
+// A Keeper is a [Holder] whose work can outlive this process.
+type Keeper interface {
+	// Keep is Release, but lets work that has begun go on, for whoever next
+	// sends a delivery of the same identity.
+	Keep(ticket uint64)
+}
+
+// Leave is [Delivery.Cancel] for a delivery that another daemon will send again.
+func (d *Delivery) Leave() {
+	holder, ticket := d.withdraw()
+	if keeper, ok := holder.(Keeper); ok {
+		keeper.Keep(ticket)
+	} else if holder != nil {
+		holder.Release(ticket)
+	}
+}
+
+func (d *Delivery) withdraw() (Holder, uint64) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	holder := d.holder
+	d.holder, d.cancelled = nil, true
+	return holder, d.ticket
 }
 
 // End tells the source the result, as it is. Persisters use

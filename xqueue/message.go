@@ -19,6 +19,8 @@ const (
 	MapProperty     = "Qflow-Map"     // on a reply: its body lists more tasks
 	TaskProperty    = "Qflow-Task"    // on such a task: the value of Qflow-Map
 	SubjectProperty = "Qflow-Subject" // the NATS subject that a message came on
+	JobProperty     = "Qflow-Job"     // the id of the job that a message became
+	WorkerProperty  = "Qflow-Worker"  // on a reply: the worker that gave it
 
 	// DefaultRCField holds the return code, unless a node names another property.
 	DefaultRCField = "ReturnCode"

@@ -58,6 +58,7 @@ func rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(usageError)
 	root.AddCommand(
 		checkCommand(),
+		jobCommand(),
 		partitionCommand(),
 		replayCommand(),
 		runCommand(),

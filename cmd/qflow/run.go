@@ -15,6 +15,7 @@ import (
 
 	"qflow/flow"
 	"qflow/internal/daemon"
+	"qflow/node/jobio"
 	"qflow/node/natsio"
 	"qflow/xqueue"
 )
@@ -60,7 +61,8 @@ func (f *runFlags) run(cmd *cobra.Command, path string) (err error) {
 	}
 	hub, closeHub := f.nats.hub(log)
 	defer func() { err = cmp.Or(err, closeHub()) }()
-	run := &running{path: path, hub: hub, daemon: daemon.New(log), options: flow.RunOptions{Log: log, Budget: xqueue.NewBudget(int64(f.maxBytes))}}
+	run := &running{path: path, hub: hub, daemon: daemon.New(log)}
+	run.options = flow.RunOptions{Log: log, Budget: xqueue.NewBudget(int64(f.maxBytes)), Jobs: jobio.Store(hub)}
 	if run.flow, err = run.load(); err != nil {
 		return err
 	}

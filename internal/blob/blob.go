@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"sync"
 	"time"
 
@@ -114,6 +115,23 @@ func (s *Store) Delete(ctx context.Context, name string) error {
 	return s.retry(ctx, "delete", 0, false, func(try context.Context, objects jetstream.ObjectStore) error {
 		return s.remove(try, objects, name)
 	})
+}
+
+// DeleteAll removes the values whose names begin with a prefix.
+func (s *Store) DeleteAll(ctx context.Context, prefix string) error {
+	var all []*jetstream.ObjectInfo
+	err := s.retry(ctx, "delete", 0, false, func(try context.Context, objects jetstream.ObjectStore) (err error) {
+		if all, err = objects.List(try); errors.Is(err, jetstream.ErrNoObjectsFound) {
+			return nil
+		}
+		return err
+	})
+	for _, info := range all {
+		if err == nil && strings.HasPrefix(info.Name, prefix) {
+			err = s.Delete(ctx, info.Name)
+		}
+	}
+	return err
 }
 
 // remove purges the value's subjects, since the store's own Delete leaves a marker for ever.

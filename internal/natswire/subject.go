@@ -11,6 +11,8 @@ import (
 const (
 	// OwnPrefix begins each of qflow's own subjects, inboxes apart.
 	OwnPrefix = "qflow."
+	// SubmitHeader asks that a message be stored as the job of that id.
+	SubmitHeader = "Qflow-Submit"
 	// MaxSubject is the longest subject, in bytes. With a reply subject and two
 	// sizes it fits the 4,096 bytes past which a server closes the connection.
 	MaxSubject = 4000

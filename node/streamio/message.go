@@ -8,6 +8,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"qflow/internal/natswire"
+	"qflow/internal/upload"
 	"qflow/xqueue"
 )
 
@@ -25,6 +26,7 @@ const (
 // confirmed its verdict.
 type message struct {
 	id       string
+	job      string // the id of the job that it was submitted as, if it was
 	sequence uint64
 	content  xqueue.Message
 	// delivered is the server's count, and attempt the one that MaxDeliver bounds.
@@ -46,7 +48,7 @@ type try struct {
 	alone    bool // the flow held nothing when it began
 }
 
-func (t *try) Identity() (string, int) { return t.message.id, t.message.attempt }
+func (t *try) Identity() (string, int) { return cmp.Or(t.message.job, t.message.id), t.message.attempt }
 
 func (t *try) Ended(result xqueue.Result) {
 	t.receiver.mail.post(func() { t.receiver.ended(t, result) })
@@ -64,11 +66,13 @@ func (r *receiver) arrive(raw *nats.Msg, meta *nats.MsgMetadata) {
 	}
 	props := append(natswire.Properties(raw.Header, natswire.InRequest), xqueue.Property{Name: xqueue.SubjectProperty, Value: raw.Subject})
 	m := &message{
-		id: id, sequence: meta.Sequence.Stream, content: xqueue.Message{Properties: props, Body: raw.Data},
+		id: id, job: raw.Header.Get(natswire.SubmitHeader), sequence: meta.Sequence.Stream, content: xqueue.Message{Properties: props, Body: raw.Data},
 		delivered: delivered, attempt: 1, ackSubject: raw.Reply, told: time.Now(),
 	}
 	if err := natswire.CheckHeader(raw); err != nil {
 		m.rejection = fmt.Errorf("the message: %w", err)
+	} else if raw.Header.Get(upload.Header) != "" {
+		m.rejection = upload.ErrThroughStream
 	}
 	r.held[m.sequence] = m
 	r.open++
@@ -111,6 +115,7 @@ func (r *receiver) startQueued() {
 		}
 		r.queue[0], r.queue = nil, r.queue[1:]
 		t.delivery.Message, t.delivery.Source, t.delivery.Durable = m.content, t, true
+		t.delivery.Submission = m.job != ""
 		r.running[t] = struct{}{}
 		if m.rejection != nil {
 			r.intake.Reject(&t.delivery, m.rejection)
