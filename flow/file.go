@@ -45,6 +45,12 @@ func (l *loader) load(d *config.Decoder, file config.Value) {
 	if len(f.nodes)+len(f.persisters) == 0 && d.ErrorCount() == errorsBefore {
 		d.Errorf(file.Pos(), "the flow has nothing to run: add a Node")
 	}
+	for _, path := range []*string{&f.nats.CredsFile, &f.nats.NKeyFile, &f.nats.CAFile, &f.nats.CertFile, &f.nats.KeyFile} {
+		// The NATS client expands a leading ~ in the name of a credentials file.
+		if *path != "" && !filepath.IsAbs(*path) && !strings.HasPrefix(*path, "~") {
+			*path = filepath.Join(f.dir, *path)
+		}
+	}
 	base := filepath.Base(file.Pos().File())
 	f.name = cmp.Or(f.name, strings.TrimSuffix(base, filepath.Ext(base)))
 }

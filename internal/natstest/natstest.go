@@ -121,7 +121,10 @@ func (s *Server) Connect(options ...nats.Option) *nats.Conn {
 
 func connect(t testing.TB, url string, options ...nats.Option) *nats.Conn {
 	t.Helper()
-	quick := []nats.Option{nats.MaxReconnects(-1), nats.ReconnectWait(20 * time.Millisecond), nats.ReconnectJitter(0, 0)}
+	quick := []nats.Option{
+		nats.MaxReconnects(-1), nats.ReconnectWait(20 * time.Millisecond), nats.ReconnectJitter(0, 0),
+		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}), // by default it prints
+	}
 	conn, err := nats.Connect(url, append(quick, options...)...)
 	if err != nil {
 		t.Fatal(err)

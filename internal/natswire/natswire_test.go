@@ -89,3 +89,14 @@ func TestSubjects(t *testing.T) {
 		}
 	}
 }
+
+func TestOverlap(t *testing.T) {
+	for pair, want := range map[[2]string]bool{
+		{"a", "a"}: true, {"a.*", "*.b"}: true, {">", "a.b"}: true, {"a.>", "*.b.c"}: true,
+		{"a", "b"}: false, {"a.>", "a"}: false, {"a.*", "a.b.c"}: false, {"a.>", "b.>"}: false,
+	} {
+		if Overlap(pair[0], pair[1]) != want || Overlap(pair[1], pair[0]) != want {
+			t.Errorf("%q: want %v", pair, want)
+		}
+	}
+}

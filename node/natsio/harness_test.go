@@ -31,7 +31,7 @@ type rig struct {
 func newRig(t testing.TB, serverSettings ...string) *rig {
 	r := &rig{TB: t, server: natstest.Start(t, serverSettings...), log: new(logBuffer)}
 	r.client = r.server.Connect()
-	r.env = &node.Env{Flow: "shop", Name: "end", LinkName: "link", Log: r.log.logger()}
+	r.env = &node.Env{Flow: "shop", Name: "end", LinkName: "link", Log: r.log.logger(), Budget: xqueue.NewBudget(leastBudget)}
 	r.hub = New(Options{URL: r.server.URL, Version: "v1.2.3", Log: r.env.Log})
 	t.Cleanup(func() { r.hub.Close() })
 	return r

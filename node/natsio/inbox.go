@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"qflow/internal/natswire"
+	"qflow/xqueue"
 )
 
 // An inbox is the one subscription on which all of a connection's replies come.
@@ -41,11 +42,11 @@ func (in *inbox) init(s *session) {
 }
 
 // listen subscribes, unless that is done.
-func (in *inbox) listen() (err error) {
+func (in *inbox) listen(budget *xqueue.Budget) (err error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if in.sub == nil {
-		in.sub, err = in.session.subscribe(in.prefix+"*", "", in.receive, func(n int64) {
+		in.sub, err = in.session.subscribe(in.prefix+"*", "", budget, in.receive, func(n int64) {
 			// Whose they were is lost with them.
 			if open := in.openPersisters(); len(open) > 0 {
 				open[0].env.Dropped.Add(n)

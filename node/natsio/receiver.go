@@ -25,8 +25,10 @@ type receiver struct {
 	subject, queue string
 
 	sub     *nats.Subscription
-	drained chan struct{}    // closed when the subscription has ended
-	decoder natswire.Decoder // for the subscription's goroutine
+	drained chan struct{} // closed when the subscription has ended
+	// decoder and backlog are for the subscription's goroutine.
+	decoder natswire.Decoder
+	backlog backlog
 	// encoders are its own, since answers mostly have the same names.
 	encoders sync.Pool
 	stopped  atomic.Bool
@@ -58,6 +60,8 @@ func (r *receiver) receive(m *nats.Msg) {
 		r.intake.Reject(&a.delivery, fmt.Errorf("the message: %w", err))
 	} else if r.stopped.Load() {
 		a.Ended(a.failed(a.original, xqueue.ErrStopping))
+	} else if err := r.backlog.check(m, r.env.Budget); err != nil && a.reply != "" {
+		r.intake.Reject(&a.delivery, err)
 	} else {
 		r.intake.Put(&a.delivery)
 	}

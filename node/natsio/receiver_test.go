@@ -214,3 +214,22 @@ func TestCloseWaitsBrieflyToSendHeldAnswers(t *testing.T) {
 	r.must(next(t, closed))
 	next(t, answers)
 }
+
+func TestABacklogIsRefusedBeforeTheClientDropsIt(t *testing.T) {
+	r := newRig(t)
+	resume, answers := make(chan struct{}), r.listen("answers")
+	in := r.receiver(`{"Subject": "feed"}`, func(d *xqueue.Delivery) { <-resume; echo(d) })
+	const requests = 200 // of 100 kB: past an eighth of the budget, and within half
+	for range requests {
+		r.must(r.client.PublishRequest("feed", "answers", make([]byte, 100_000)))
+	}
+	natstest.Eventually(t, "all wait to be read", func() bool { n, _, _ := in.(*receiver).sub.Pending(); return n >= requests-1 })
+	close(resume)
+	var codes []string
+	for range requests {
+		codes = append(codes, next(t, answers).Header.Get("Nats-Service-Error-Code"))
+	}
+	if codes[1] != "503" || codes[requests-50] != "" {
+		t.Errorf("the codes are %q", codes)
+	}
+}

@@ -12,6 +12,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"golang.org/x/time/rate"
+
+	"qflow/xqueue"
 )
 
 const (
@@ -133,8 +135,11 @@ func deniedSubject(err error, action string) (subject string, denied bool) {
 
 // subscribe returns once the server has the subscription, unless the connection
 // is down. What the client drops of it is logged, and passed to dropped.
-func (s *session) subscribe(subject, queue string, handle nats.MsgHandler, dropped func(int64)) (*nats.Subscription, error) {
+func (s *session) subscribe(subject, queue string, budget *xqueue.Budget, handle nats.MsgHandler, dropped func(int64)) (*nats.Subscription, error) {
 	sub, err := s.conn.QueueSubscribe(subject, queue, handle)
+	if err == nil {
+		err = limitBacklog(sub, budget)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot subscribe to %s: %w", subject, err)
 	}

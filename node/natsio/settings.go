@@ -45,11 +45,11 @@ func (s *receiverSettings) Open(ctx context.Context, env *node.Env, intake node.
 	}
 	r.decoder.Keep, r.encoders.New = natswire.InRequest, newEncoder
 	// Held answers use the inbox, but a user who may not subscribe to it can do without.
-	if err := session.inbox.listen(); err != nil {
+	if err := session.inbox.listen(env.Budget); err != nil {
 		env.Log.Warn("an answer that an outage holds up may be lost", "cause", err)
 	}
 	if err = session.discovery.add(r); err == nil {
-		r.sub, err = session.subscribe(r.subject, r.queue, r.receive, func(n int64) { env.Dropped.Add(n) })
+		r.sub, err = session.subscribe(r.subject, r.queue, env.Budget, r.receive, func(n int64) { env.Dropped.Add(n) })
 	}
 	if err != nil {
 		session.discovery.remove(r)
@@ -102,7 +102,7 @@ func (s *persisterSettings) Open(ctx context.Context, env *node.Env) (node.Persi
 		return nil, err
 	}
 	if s.operation != publish {
-		if err := session.inbox.listen(); err != nil {
+		if err := session.inbox.listen(env.Budget); err != nil {
 			return nil, err
 		}
 	}

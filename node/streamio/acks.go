@@ -21,11 +21,10 @@ const (
 	confirmAsks = 10
 )
 
+// nakAfter always names a delay. The server keeps a plain nak only in memory, so
+// after a restart or an election the message would wait out its AckWait.
 func nakAfter(delay time.Duration) string {
-	if delay == 0 {
-		return nak
-	}
-	return fmt.Sprintf(`%s {"delay":%d}`, nak, delay)
+	return fmt.Sprintf(`%s {"delay":%d}`, nak, max(delay, time.Millisecond))
 }
 
 // settle frees a message's room, and tells the server how it ended.
