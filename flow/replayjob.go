@@ -1,70 +1,31 @@
 package flow
 
 import (
-	"maps"
-
 	"qflow/internal/journal"
 	"qflow/node"
 	"qflow/ruleset"
 	"qflow/xqueue"
 )
 
-// A playedJob is a job in replay: its runs follow each other in virtual time,
-// on a journal in memory.
-type playedJob struct {
-	*playback
-	node     *node.Node
-	delivery *xqueue.Delivery
-	run      node.JobRun
-
-	roots   int
-	records map[journal.Place]journal.Record
-	written int
-}
-
+// submit runs a job in replay: its runs follow each other in virtual time, on
+// a journal in which storing takes none.
 func (p *playback) submit(n *node.Node, rule *ruleset.Rule, d *xqueue.Delivery) {
-	j := &playedJob{playback: p, node: n, delivery: d, records: map[journal.Place]journal.Record{}}
-	j.run = node.JobRun{Ruleset: rule.Job.Source, Message: d.Message, Number: 1, Journal: j}
-	j.start()
-}
-
-func (j *playedJob) start() {
-	job, err := j.node.NewJob(j.run)
-	if err != nil {
-		j.node.Reject(j.delivery, err)
-		return
-	}
-	job.Start(0, func(result xqueue.Result, _ error) {
-		if result.Outcome != xqueue.Failure || !job.WillRetry() {
-			job.Route(j.delivery, result)
+	stored := &journal.Memory{Later: p.next}
+	var start func(retries int)
+	start = func(retries int) {
+		job, err := n.NewJob(node.JobRun{Ruleset: rule.Job.Source, Message: d.Message, Number: retries + 1, Retries: retries, Journal: stored})
+		if err != nil {
+			n.Reject(d, err)
 			return
 		}
-		j.run.Number++
-		j.run.Retries++
-		j.after(job.Rule().Job.RetryInterval, func() {
-			maps.DeleteFunc(j.records, func(_ journal.Place, r journal.Record) bool { return r.State == journal.Failed })
-			j.start()
+		job.Start(0, func(result xqueue.Result, _ error) {
+			if result.Outcome != xqueue.Failure || !job.WillRetry() {
+				job.Route(d, result)
+				return
+			}
+			stored.NextRun()
+			p.after(rule.Job.RetryInterval, func() { start(retries + 1) })
 		})
-	})
-}
-
-func (j *playedJob) Planned(tasks int) { j.roots = tasks }
-
-func (j *playedJob) Write(r journal.Record, stored func()) {
-	j.written++
-	r.Order = j.written
-	j.records[r.Place] = r
-	j.next(stored) // as if storing took no time
-}
-
-func (j *playedJob) Flush() (journal.Tally, error) {
-	tally := journal.Tally{Total: j.roots}
-	for place, r := range j.records {
-		tally.Add(place, r.Summary)
 	}
-	return tally, nil
+	start(0)
 }
-
-func (j *playedJob) Recall(p journal.Place) journal.Summary { return j.records[p].Summary }
-
-func (j *playedJob) Read(p journal.Place) (journal.Record, error) { return j.records[p], nil }
