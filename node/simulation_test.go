@@ -114,18 +114,29 @@ func (s *simulation) run() {
 		s.checkIdleMeansEmpty()
 	}
 	s.checkIdleMeansEmpty()
-	for _, r := range s.node.rules {
+	for _, r := range s.rules() {
 		if r.active != 0 || r.rate.used != 0 {
 			s.t.Fatalf("ruleset %s is left with %d messages, and %d of its rate", r.Name, r.active, r.rate.used)
 		}
 	}
 }
 
+// rules has those of stored jobs too.
+func (s *simulation) rules() []*rule {
+	rules := slices.Clone(s.node.rules)
+	for _, r := range s.node.jobRules.Range {
+		if !slices.Contains(rules, r.(*rule)) {
+			rules = append(rules, r.(*rule))
+		}
+	}
+	return rules
+}
+
 // checkIdleMeansEmpty holds that room, timers and bytes are freed as soon as the last message ends.
 func (s *simulation) checkIdleMeansEmpty() {
 	s.t.Helper()
 	c, rateTimers := &s.node.core, 0
-	for _, r := range s.node.rules {
+	for _, r := range s.rules() {
 		if r.active > 0 {
 			return
 		}
