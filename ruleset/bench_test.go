@@ -14,17 +14,15 @@ func BenchmarkRouting(b *testing.B) {
 	for _, c := range []struct{ name, group, value string }{
 		{"exact", `"type":"^disk_%d$"`, "disk_%d"},
 		{"prefix", `"type":"^/api/v%d/\\w+"`, "/api/v%d/stock"},
+		{"choice", `"type":"^(get|put)_%d$"`, "put_%d"},
+		{"unanchored", `"type":"/v%d/"`, "/api/v%d/stock"},
 		{"suffix", `"type":"\\.log%d$"`, "app.log%d"},
 		{"any-case", `"type":"(?i)^disk_%d$"`, "Disk_%d"},
 		{"interval", `"type":["[%d,%[1]d.5]"]`, "%d.25"},
 	} {
 		for _, count := range []int{32, 500} {
 			b.Run(fmt.Sprint(c.name, "/", count), func(b *testing.B) {
-				rulesets := make([]string, count)
-				for i := range rulesets {
-					rulesets[i] = fmt.Sprintf(`{"Name":"r%d","JMSPropertyGroup":{%s,"Device":"^sd","Count":"^\\d+$"},"PreferredOutLink":"east"}`, i, fmt.Sprintf(c.group, i))
-				}
-				set := mustLoad(b, strings.Join(rulesets, ","))
+				set := mustLoad(b, routes(count, c.group))
 				m := message("", "type", fmt.Sprintf(c.value, count-1), "Device", "sda", "Count", "42")
 				b.ReportAllocs()
 				for b.Loop() {
@@ -58,7 +56,7 @@ func BenchmarkSplit(b *testing.B) {
 		xmlItem  = "<Record><FOLDER>/data/vol1</FOLDER><PATH>dir1/file1.log</PATH><SIZE>37</SIZE></Record>"
 		toEast   = `,"SelectedOutLink":"east"`
 	)
-	for _, count := range []int{100, 1000} {
+	for _, count := range []int{100, 1000, 100_000} {
 		items := message(`{"items":[` + strings.Repeat(jsonItem+",", count-1) + jsonItem + `],"table":"files"}`)
 		benchmarkPlan(b, fmt.Sprint("json/", count), rule(b, `"Split":{"JSONPath":"items"}`+toEast), items)
 		benchmarkPlan(b, fmt.Sprint("templated/", count), rule(b, `"Split":{"JSONPath":"items"},"SelectedOutLink":

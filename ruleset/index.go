@@ -1,109 +1,121 @@
 package ruleset
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"strings"
 
+	"qflow/internal/pattern"
 	"qflow/xqueue"
 )
 
 // An index spares a message the rules that it cannot match. Each property group
-// is filed under one value or prefix that it demands. Lists of rules hold their
+// is filed under the clues of one of its patterns. Lists of rules hold their
 // indexes, in order.
 type index struct {
-	// always are the rules with a group that demands no such thing.
+	// always are the rules with a group that has no clue.
 	always []int32
 	tables []*table
 	byName map[string]*table
 }
 
-// A table files rules by what they demand of one property.
+// A table files rules by the clues that they look for in one property.
 type table struct {
-	property      string
-	exact, prefix map[string][]int32
-	// lengths are those of the prefixes, in order.
-	lengths []int
+	property             string
+	whole, start, within shelf
+	// seekers are all the rules on the shelf within.
+	seekers []int32
 }
 
-// A demand is a literal without which a condition cannot hit.
-type demand struct {
-	property, literal string
-	exact             bool
+// A shelf holds the rules of the clues that have one place.
+type shelf struct {
+	rules map[string][]int32
+	// lengths are those of the clues, in order.
+	lengths []int
 }
 
 // few is a number of rules or tables that is quicker to go through than to look up.
 const few = 4
 
-func (c *condition) demand() (demand, bool) {
+func (c *condition) clues() []pattern.Clue {
 	if c.pattern == nil {
-		return demand{}, false
+		return nil
 	}
-	if literal, ok := c.pattern.Exact(); ok {
-		return demand{c.property, strings.TrimRight(literal, "\n"), true}, true
-	}
-	literal, ok := c.pattern.Prefix()
-	return demand{c.property, literal, false}, ok && literal != ""
+	return c.pattern.Clues()
 }
 
 func newIndex(rules []*Rule) *index {
+	type demand struct {
+		property string
+		pattern.Clue
+	}
 	sharers := map[demand]int{}
 	for _, r := range rules {
 		for _, c := range slices.Concat(r.filter.properties...) {
-			if d, ok := c.demand(); ok {
-				sharers[d]++
+			for _, clue := range c.clues() {
+				sharers[demand{c.property, clue}]++
 			}
 		}
 	}
+	// The best condition to file a group by has clues that few others share.
+	cost := func(c condition) (most int) {
+		for _, clue := range c.clues() {
+			most = max(most, sharers[demand{c.property, clue}]+int(clue.Place))
+		}
+		return cmp.Or(most, math.MaxInt)
+	}
 	x := &index{byName: map[string]*table{}}
 	for i, r := range rules {
-		demands := rarestDemands(r.filter.properties, sharers)
-		if len(demands) == 0 || len(rules) <= few {
+		var best []condition
+		for _, g := range r.filter.properties {
+			best = append(best, slices.MinFunc(g, func(a, b condition) int { return cmp.Compare(cost(a), cost(b)) }))
+		}
+		if best == nil || len(rules) <= few || slices.ContainsFunc(best, func(c condition) bool { return c.clues() == nil }) {
 			x.always = append(x.always, int32(i))
 			continue
 		}
-		for _, d := range demands {
-			x.file(d, int32(i))
+		for _, c := range best {
+			x.file(c, int32(i))
 		}
 	}
 	return x
 }
 
-// rarestDemands picks from each group the demand that the fewest others share.
-// It returns none if some group has none.
-func rarestDemands(list groups, sharers map[demand]int) (demands []demand) {
-	for _, g := range list {
-		var rarest demand
-		least := math.MaxInt
-		for _, c := range g {
-			if d, ok := c.demand(); ok && sharers[d] < least {
-				rarest, least = d, sharers[d]
-			}
-		}
-		if least == math.MaxInt {
-			return nil
-		}
-		demands = append(demands, rarest)
+func (x *index) file(c condition, rule int32) {
+	t := x.byName[c.property]
+	if t == nil {
+		t = &table{property: c.property}
+		x.byName[c.property], x.tables = t, append(x.tables, t)
 	}
-	return demands
+	for _, clue := range c.clues() {
+		switch clue.Place {
+		case pattern.Whole:
+			t.whole.file(strings.TrimRight(clue.Text, "\n"), rule)
+		case pattern.Start:
+			t.start.file(clue.Text, rule)
+		case pattern.Within:
+			t.within.file(clue.Text, rule)
+			t.seekers = appendOnce(t.seekers, rule)
+		}
+	}
 }
 
-func (x *index) file(d demand, rule int32) {
-	t := x.byName[d.property]
-	if t == nil {
-		t = &table{property: d.property, exact: map[string][]int32{}, prefix: map[string][]int32{}}
-		x.byName[d.property], x.tables = t, append(x.tables, t)
+func (s *shelf) file(clue string, rule int32) {
+	if s.rules == nil {
+		s.rules = map[string][]int32{}
 	}
-	lists := t.exact
-	if !d.exact {
-		lists = t.prefix
-		if at, found := slices.BinarySearch(t.lengths, len(d.literal)); !found {
-			t.lengths = slices.Insert(t.lengths, at, len(d.literal))
-		}
+	s.rules[clue] = appendOnce(s.rules[clue], rule)
+	if at, found := slices.BinarySearch(s.lengths, len(clue)); !found {
+		s.lengths = slices.Insert(s.lengths, at, len(clue))
 	}
-	if list := lists[d.literal]; len(list) == 0 || list[len(list)-1] != rule {
-		lists[d.literal] = append(list, rule)
+}
+
+func appendOnce(list []int32, rule int32) []int32 {
+	if len(list) > 0 && list[len(list)-1] == rule {
+		return list
 	}
+	return append(list, rule)
 }
 
 // candidates appends lists that between them hold every rule that may match.
@@ -128,14 +140,31 @@ func (x *index) candidates(lists [][]int32, properties xqueue.Properties) [][]in
 
 func (t *table) candidates(lists [][]int32, value string) [][]int32 {
 	// A pattern's $ also matches before a final newline.
-	if list := t.exact[strings.TrimRight(value, "\n")]; list != nil {
+	if list := t.whole.rules[strings.TrimRight(value, "\n")]; list != nil {
 		lists = append(lists, list)
 	}
-	for _, length := range t.lengths {
-		if length > len(value) {
+	lists = t.start.beginning(lists, value)
+	if t.seekers == nil {
+		return lists
+	}
+	// A look-up costs about as much as trying a rule.
+	const mostLookups = 256
+	if (len(value)-t.within.lengths[0]+1)*len(t.within.lengths) > min(len(t.seekers), mostLookups) {
+		return append(lists, t.seekers)
+	}
+	for i := range len(value) {
+		lists = t.within.beginning(lists, value[i:])
+	}
+	return lists
+}
+
+// beginning appends the rules of the clues with which a text begins.
+func (s *shelf) beginning(lists [][]int32, text string) [][]int32 {
+	for _, length := range s.lengths {
+		if length > len(text) {
 			break
 		}
-		if list := t.prefix[value[:length]]; list != nil {
+		if list := s.rules[text[:length]]; list != nil {
 			lists = append(lists, list)
 		}
 	}

@@ -184,32 +184,11 @@ func TestPlainWorkDoesNotAllocate(t *testing.T) {
 	}
 }
 
-func BenchmarkPlan(b *testing.B) {
-	items := func(n int) string {
-		return `{"items":[` + strings.Repeat(`{"id":12345,"name":"disk"},`, n-1) + `{"id":1}],"user":"ann"}`
+// routes makes rulesets that differ in one condition, a format for their number.
+func routes(n int, condition string) string {
+	var list strings.Builder
+	for i := range n {
+		fmt.Fprintf(&list, `{"Name":"r%d","SelectedOutLink":"east","JMSPropertyGroup":{"Device":"^sd","Count":"^\\d+$",%s}},`, i, fmt.Sprintf(condition, i))
 	}
-	const templated = `"Split":{"JSONPath":"items"},"SelectedOutLink":{"LinkTemplate":"east","FieldName":"ask","Template":"##request.body.user## ##body.id##"}`
-	for _, c := range [][3]string{
-		{"three links", `"SelectedOutLink":["east","west","db_eu"]`, "q"},
-		{"template", `"SelectedOutLink":{"LinkTemplate":"db_##zone##","FieldName":"ask","Template":"get ##zone##"}`, "q"},
-		{"split 100", `"SelectedOutLink":"east","JSONPath":"items"`, items(100)},
-		{"split 1M", `"SelectedOutLink":"east","JSONPath":"items"`, items(1_000_000)},
-		{"templated split 100", templated, items(100)},
-		{"templated split 100k", templated, items(100_000)},
-		{"range 1M", `"SelectedOutLink":"east","Split":{"Range":{"From":1,"To":1000000,"Size":1}}`, ""},
-	} {
-		r, m := rule(b, c[1]), message(c[2], "type", "disk_io", "zone", "eu")
-		b.Run(c[0], func(b *testing.B) {
-			b.ReportAllocs()
-			for b.Loop() {
-				plan, err := r.Plan(m)
-				for i := 0; err == nil && i < plan.Len(); i++ {
-					_, err = plan.Request(i)
-				}
-				if err != nil {
-					b.Fatal(err)
-				}
-			}
-		})
-	}
+	return list.String()
 }

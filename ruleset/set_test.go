@@ -69,7 +69,7 @@ func TestIndexEqualsTryingInOrder(t *testing.T) {
 			for range 1 + random.IntN(2) {
 				list.WriteString("{")
 				for _, i := range random.Perm(len(names))[:1+random.IntN(min(2, len(names)))] {
-					pattern := pick("^", "^", "^", `\A`, "", "(?i)^", "(?m)^") + word() + pick("$", "$", "", `\z`, `\n$`, `\d`, "a?", "|b")
+					pattern := pick("^", "^", "^", `\A`, "", "", "", "(?i)^", "(?m)^") + word() + pick("$", "$", "", `\z`, `\n$`, `\d`, "a?", "|b")
 					fmt.Fprintf(&list, "%q:%q,", names[i], pattern)
 				}
 				list.WriteString("},")
@@ -98,35 +98,6 @@ func TestIndexEqualsTryingInOrder(t *testing.T) {
 			if got, err := set.Match(m); got != want || err != nil {
 				t.Fatalf("%q among %s: got %v, %v; want %v", m.Properties, sources, got, err, want)
 			}
-		}
-	}
-}
-
-// routes makes rulesets that differ in one condition, a format for their number.
-func routes(n int, condition string) string {
-	var list strings.Builder
-	for i := range n {
-		fmt.Fprintf(&list, `{"Name":"r%d","SelectedOutLink":"east","JMSPropertyGroup":{"Device":"^sd","Count":"^\\d+$",%s}},`, i, fmt.Sprintf(condition, i))
-	}
-	return list.String()
-}
-
-func BenchmarkMatch(b *testing.B) {
-	for _, c := range [][2]string{
-		{"exact", `"type":"^t%d$"`}, {"prefix", `"path":"^/t%d/"`}, {"names", `"p%d":"^on$"`}, {"unanchored", `"path":"/t%d/"`},
-	} {
-		for _, n := range []int{1, 32, 50, 500} {
-			last := fmt.Sprint(n - 1)
-			set := mustLoad(b, routes(n, c[1]))
-			m := message("", "type", "t"+last, "Device", "sda", "Count", "42", "path", "/t"+last+"/x", "p"+last, "on")
-			b.Run(fmt.Sprint(c[0], "/", n), func(b *testing.B) {
-				b.ReportAllocs()
-				for b.Loop() {
-					if r, _ := set.Match(m); r != set.Rules[n-1] {
-						b.Fatal("the last rule must match")
-					}
-				}
-			})
 		}
 	}
 }

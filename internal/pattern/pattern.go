@@ -42,10 +42,10 @@ type Pattern struct {
 	automaton *automaton
 	engine    *regexp2.Regexp
 
-	// required is in every matching text, and prefix begins it.
-	required, prefix string
-	window           window
-	mayStall         bool
+	required string // is in every matching text
+	clues    []Clue
+	window   window
+	mayStall bool
 }
 
 // Compile reads a Perl 5 pattern, which may match anywhere in a text. Syntax
@@ -73,14 +73,16 @@ func newPattern(e *expression) *Pattern {
 		steps = trimLoops(steps)
 		p.literals = literalsOf(steps)
 	}
-	p.prefix = prefixOf(steps)
+	p.clues = cluesOf(steps, p.literals)
 	if len(p.literals) > 0 && len(p.literals) <= fewLiterals {
 		return p
 	}
 	a := newAutomaton(steps)
 	if a.exact = a.exact && !e.atomic; a.exact || p.literals == nil {
-		p.literals, p.automaton = nil, a
-		p.required, p.window = requiredOf(steps), windowOf(steps)
+		p.literals, p.automaton, p.window = nil, a, windowOf(steps)
+		if !isAnchored(steps) { // else it mostly fails sooner than a search would
+			p.required = requiredOf(steps)
+		}
 	}
 	return p
 }
@@ -123,18 +125,6 @@ func (p *Pattern) screen(text string, limit *clock) (bool, error) {
 		}
 	}
 	return false, nil
-}
-
-// Prefix returns a non-empty literal with which every matching text begins, if one is known.
-func (p *Pattern) Prefix() (literal string, ok bool) { return p.prefix, p.prefix != "" }
-
-// Exact returns the literal of a pattern such as ^disk$, which matches that
-// text, that text with a final newline, and no other.
-func (p *Pattern) Exact() (literal string, ok bool) {
-	if len(p.literals) != 1 || !p.literals[0].atStart || p.literals[0].end != atLastLineEnd {
-		return "", false
-	}
-	return p.literals[0].text, true
 }
 
 // MayStall reports whether a match could backtrack for long on a short text.

@@ -3,6 +3,7 @@ package pattern
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -24,10 +25,7 @@ func mustCompile(t testing.TB, source string) *Pattern {
 func ExampleCompile() {
 	p, _ := Compile(`^sd[[:lower:]]\d*$`)
 	fmt.Println(p.Match("sda1"))
-	fmt.Println(p.Prefix())
-	// Output:
-	// true <nil>
-	// sd true
+	// Output: true <nil>
 }
 
 var perlPatterns = []struct{ pattern, hit, miss string }{
@@ -90,29 +88,23 @@ func TestRefusalsNameTheSyntax(t *testing.T) {
 	}
 }
 
-func TestWhatAPatternTellsOfItself(t *testing.T) {
-	for _, c := range []struct {
-		pattern, prefix string
-		exact, mayStall bool
-	}{
-		{`^disk_io$`, "disk_io", true, false},
-		{`\A(a\.b)\Z`, "a.b", true, false},
-		{`^$`, "", true, false},
-		{`^disk\z`, "disk", false, false},
-		{`^panda[1-4]$`, "panda", false, false},
-		{`^ab?`, "a", false, false},
-		{`^a|b`, "", false, false},
-		{`(?i)^a$`, "", false, false},
-		{`(?m)^a$`, "", false, false},
-		{`^(a+)+$`, "", false, false},
-		{`^db(?!tmp)\w+`, "db", false, false},
-		{`^(a+)+\1$`, "", false, true},
-		{`(?=.).*a.*b.*c`, "", false, true},
+func TestClues(t *testing.T) {
+	for source, want := range map[string][]Clue{
+		`^disk_io$`: {{"disk_io", Whole}}, `\A(a\.b)\z`: {{"a.b", Whole}}, `^$`: {{"", Whole}},
+		`^panda[1-4]$`: {{"panda", Start}}, `^db(?!tmp)\w+`: {{"db", Start}}, `^ab?`: {{"a", Start}},
+		`^aa|bb`: {{"aa", Start}, {"bb", Within}}, `^(get|put)$`: {{"get", Whole}, {"put", Whole}},
+		`\.log$`: {{".log", Within}}, `(?i)^a_12$`: {{"_12", Within}}, `(?i)^a$`: nil, `aa|`: nil, `^\d+$`: nil,
 	} {
-		p := mustCompile(t, c.pattern)
-		prefix, _ := p.Prefix()
-		if _, exact := p.Exact(); prefix != c.prefix || exact != c.exact || p.MayStall() != c.mayStall {
-			t.Errorf("%#q: prefix %q, exact %v, may stall %v", p, prefix, exact, p.MayStall())
+		if got := mustCompile(t, source).Clues(); !slices.Equal(got, want) {
+			t.Errorf("%#q: got %v, want %v", source, got, want)
+		}
+	}
+}
+
+func TestMayStall(t *testing.T) {
+	for source, want := range map[string]bool{`^(a+)+$`: false, `^db(?!tmp)\w+`: false, `^(a+)+\1$`: true, `(?=.).*a.*b.*c`: true} {
+		if mustCompile(t, source).MayStall() != want {
+			t.Errorf("%#q: want %v", source, want)
 		}
 	}
 }

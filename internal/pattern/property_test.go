@@ -2,6 +2,7 @@ package pattern
 
 import (
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -95,11 +96,11 @@ func checkMatch(t testing.TB, p *Pattern, engine *regexp2.Regexp, text string) {
 	if got, err := p.Match(text); got != want || err != nil {
 		t.Errorf("%#q on %q = %v, %v; the engine says %v", p, text, got, err, want)
 	}
-	if prefix, ok := p.Prefix(); ok && want && !strings.HasPrefix(text, prefix) {
-		t.Errorf("%#q matches %q, which lacks its prefix %q", p, text, prefix)
+	has := func(c Clue) bool {
+		return [...]bool{Whole: text == c.Text || text == c.Text+"\n", Start: strings.HasPrefix(text, c.Text), Within: strings.Contains(text, c.Text)}[c.Place]
 	}
-	if exact, ok := p.Exact(); ok && want != (text == exact || text == exact+"\n") {
-		t.Errorf("%#q on %q is %v, but its exact text is %q", p, text, want, exact)
+	if want && p.Clues() != nil && !slices.ContainsFunc(p.Clues(), has) {
+		t.Errorf("%#q matches %q, which has none of its clues %v", p, text, p.Clues())
 	}
 }
 

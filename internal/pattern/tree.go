@@ -103,12 +103,8 @@ func prefixOf(steps []*node) string {
 	return prefix.String()
 }
 
-// requiredOf gives the longest text that every match holds. Anchored steps get
-// none, since they mostly fail sooner than a search for it would.
+// requiredOf gives the longest text that every match holds.
 func requiredOf(steps []*node) (longest string) {
-	if isAnchored(steps) {
-		return ""
-	}
 	for _, step := range steps {
 		if text, ok := textOf(step); ok && len(text) > len(longest) {
 			longest = text
