@@ -98,6 +98,7 @@ func TestXMLMerge(t *testing.T) {
 		{"roots are wrapped", merge, `<?xml version="1.0"?><R/>|<a><R>1</R></a>`, `<Result><R/><R>1</R></Result>`},
 		{"namespaces go along", merge, `<a xmlns="urn:a"><R/></a>|<b xmlns:m="urn:m"><R m:x="1"/></b>`, `<a xmlns="urn:a"><R/><R xmlns="" xmlns:m="urn:m" m:x="1"/></a>`},
 		{"encodings", merge, "<?xml version='1.0' encoding='ISO-8859-1'?><a><R>\xFC</R></a>|" + utf16("<a><R>東</R></a>") + "|\uFEFF<a>\r\n<R>é</R></a>|\r\n", "<a><R>ü</R><R>東</R><R>é</R></a>"},
+		{"a common name of an encoding", merge, "<?xml version='1.0' encoding='cp1252'?><a><R>\x80</R></a>", "<a><R>€</R></a>"},
 		{"nothing selected", merge, "|\uFEFF<a>text</a>|<b/>", `<a>text</a>`},
 		{"a wrong path", merge, `<a/>|<a><Row/></a>`, "error: XPath //R selects nothing"},
 		{"AllowEmpty", merge + `,"AllowEmpty":true`, `<a><Row/></a>`, `<a><Row/></a>`},

@@ -9,7 +9,7 @@ const utcInFull = "Coordinated Universal Time"
 
 // zoneHours are the zone names that can be read. One that several countries
 // use, such as IST, is left out; those of North America mean that region.
-var zoneHours = map[string]time.Duration{
+var zoneHours = map[string]int{
 	"Z": 0, "UT": 0, "UTC": 0, "GMT": 0,
 	"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7,
 	"AKST": -9, "AKDT": -8, "HST": -10,
@@ -45,7 +45,7 @@ func cutZone(text string) (offset time.Duration, rest string, ok bool) {
 		}
 	}
 	hours, ok := zoneHours[name]
-	return hours * time.Hour, text[end:], ok
+	return time.Duration(hours) * time.Hour, text[end:], ok
 }
 
 func cutOffset(text string) (offset time.Duration, rest string, ok bool) {

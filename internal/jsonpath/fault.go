@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"unicode/utf8"
+
+	"qflow/xqueue"
 )
 
 // A cause is why a document is not valid.
@@ -55,7 +57,7 @@ func describe(doc string, packed int) error {
 	var words string
 	switch {
 	case why == tooDeep:
-		words = fmt.Sprintf("nested deeper than the limit of %d levels", MaxDepth)
+		return fmt.Errorf("%w: at offset %d the JSON is nested deeper than the limit of %d levels", xqueue.ErrTooLarge, offset, MaxDepth)
 	case why == badEscape:
 		words = fmt.Sprintf("%#.6q does not begin with a valid escape", doc[offset:])
 	case size == 0:

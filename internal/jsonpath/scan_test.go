@@ -3,6 +3,7 @@ package jsonpath
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -12,6 +13,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
+
+	"qflow/xqueue"
 )
 
 var invalid = map[string]string{
@@ -65,7 +68,7 @@ func TestDepthLimit(t *testing.T) {
 				t.Errorf("%s in %s: %v", path, level.open, err)
 			}
 			for _, doc := range []string{nest("[]"), nest("{}"), strings.Repeat(level.open, 7<<20/len(level.open))} {
-				if _, err := p.Scan(doc, nil, ignore); err == nil || !strings.Contains(err.Error(), "limit of 1000 levels") {
+				if _, err := p.Scan(doc, nil, ignore); !errors.Is(err, xqueue.ErrTooLarge) || !strings.Contains(err.Error(), "limit of 1000 levels") {
 					t.Errorf("%s in %s: got %v", path, level.open, err)
 				}
 			}

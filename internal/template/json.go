@@ -10,7 +10,7 @@ import (
 )
 
 var (
-	jsonObjectStart = regexp.MustCompile(`^[\[\s]*\{\s*"`)
+	jsonObjectStart = regexp.MustCompile(`^[\[\s]*\{\s*"(\\.|[^"\\])*"\s*:`)
 	openEscape      = regexp.MustCompile(`(^|[^\\])(\\\\)*\\(u[[:xdigit:]]{0,3})?$`)
 )
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/htmlindex"
 	"golang.org/x/text/encoding/ianaindex"
 	"golang.org/x/text/encoding/unicode"
 
@@ -44,6 +45,9 @@ func decode(body []byte) (src string, declared int, err error) {
 		return src, 0, nil
 	}
 	charset, err := ianaindex.IANA.Encoding(name)
+	if err != nil { // programs also write names that only browsers list, such as cp1252 and ASCII
+		charset, err = htmlindex.Get(name)
+	}
 	if err != nil || charset == nil {
 		return "", 0, fmt.Errorf("the XML declares the encoding %.40q, which is not known", name)
 	}

@@ -31,7 +31,7 @@ type binding struct {
 // namespaces holds the bindings of one document.
 type namespaces struct{ bindings []binding }
 
-func (n *namespaces) reset() { n.bindings = append(n.bindings[:0], binding{}) }
+func (n *namespaces) resetBindings() { n.bindings = append(n.bindings[:0], binding{}) }
 
 func (n *namespaces) find(scope scopeID, prefix string) *binding {
 	for ; scope != 0; scope = n.bindings[scope].outer {

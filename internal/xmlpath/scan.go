@@ -43,7 +43,7 @@ func newScanner(src string) *scanner {
 	s := scanners.Get().(*scanner)
 	s.src = src
 	s.open = append(s.open[:0], frame{})
-	s.namespaces.reset()
+	s.resetBindings()
 	return s
 }
 

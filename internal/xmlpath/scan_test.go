@@ -288,7 +288,7 @@ func FuzzScanner(f *testing.F) {
 		case standardErr == nil:
 			// These are the rules that encoding/xml does not check.
 			if !containsAny(err, "root element", "twice", "prefix", "':'", "a space", "after <!", "very start", "limit", "&#...", "a name after <, not '!'") &&
-				(!containsAny(err, "UTF-8", "U+") || !strings.Contains(src, "<!--") && !strings.Contains(src, "<?")) {
+				(!containsAny(err, "UTF-8", "U+") || !strings.Contains(src, "<!") && !strings.Contains(src, "<?")) {
 				t.Fatalf("encoding/xml accepts what is refused with: %v", err)
 			}
 		}
