@@ -62,6 +62,8 @@ func (r *receiver) receive(m *nats.Msg) {
 		a.Ended(a.failed(a.original, xqueue.ErrStopping))
 	} else if err := r.backlog.check(m, r.env.Budget); err != nil && a.reply != "" {
 		r.intake.Reject(&a.delivery, err)
+	} else if r.decoder.Dropped() && m.Header[natswire.SubmitHeader] != nil {
+		r.submit(a, m.Header)
 	} else {
 		r.intake.Put(&a.delivery)
 	}
