@@ -50,12 +50,12 @@ type Result struct {
 
 // Append appends the task as a record.
 func (t *Task) Append(dst []byte, ticket uint64) []byte {
-	return t.Content.append(dst, Run, ticket, t.ID, strconv.Itoa(t.Attempt), string(t.Mode))
+	return t.append(dst, Run, ticket, t.ID, strconv.Itoa(t.Attempt), string(t.Mode))
 }
 
 // Append appends the result as a record.
 func (r *Result) Append(dst []byte, ticket uint64) []byte {
-	return r.Content.append(dst, Done, ticket, r.Code)
+	return r.append(dst, Done, ticket, r.Code)
 }
 
 func (c *Content) append(dst []byte, verb Verb, number uint64, leading ...string) []byte {
