@@ -63,7 +63,7 @@ func (l *loader) endpointType(s side) config.Type[*endpoint] {
 			for _, class := range l.options.Classes {
 				if e := (&endpoint{settings: s.newSettings(class)}); e.settings != nil {
 					choice := config.ObjectSchema(func(k *config.Keys) { e.declare(k, class) })
-					choice.Title = class.Names[0]
+					choice.Title, choice.Properties["ClassName"].Pattern = class.Names[0], anyOfNames(class.Names)
 					schema.AnyOf = append(schema.AnyOf, choice)
 				}
 			}

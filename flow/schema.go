@@ -2,6 +2,10 @@ package flow
 
 import (
 	"encoding/json"
+	"fmt"
+	"regexp"
+	"strings"
+	"unicode"
 
 	"qflow/internal/config"
 	"qflow/node"
@@ -18,4 +22,23 @@ func Schema(o Options) ([]byte, error) {
 		Title:   "A qflow flow, or one MapReduceNode",
 		AnyOf:   []*config.Schema{wholeFlow, loneNode},
 	}, "", "  ")
+}
+
+// anyOfNames is a pattern for a variable, or these names in any letter case. By
+// it an editor knows an endpoint's class, and offers only the keys of that class.
+func anyOfNames(names []string) string {
+	var pattern strings.Builder
+	pattern.WriteString(`\$\{`)
+	for _, name := range names {
+		pattern.WriteString("|^")
+		for _, r := range regexp.QuoteMeta(name) {
+			if unicode.IsLetter(r) { // JSON Schema's patterns have no (?i)
+				fmt.Fprintf(&pattern, "[%c%c]", unicode.ToUpper(r), unicode.ToLower(r))
+			} else {
+				pattern.WriteRune(r)
+			}
+		}
+		pattern.WriteByte('$')
+	}
+	return pattern.String()
 }

@@ -20,8 +20,10 @@ const (
 	showType          = 4096
 )
 
-// display logs the parts of a message that a DisplayMask asks for.
-func (n *Node) display(event string, what ruleset.Display, rule, link string, m xqueue.Message) {
+// display logs the parts of a message that a DisplayMask asks for, without its
+// credentials or those of the related messages.
+func (n *Node) display(event string, what ruleset.Display, rule, link string, m xqueue.Message, related ...xqueue.Message) {
+	known := credentialsOf(append(related, m)...)
 	attrs := []any{"node", n.spec.Name.Value, "ruleset", rule}
 	show := func(bit int, name string, value any) {
 		if what.Mask&bit != 0 {
@@ -35,7 +37,7 @@ func (n *Node) display(event string, what ruleset.Display, rule, link string, m 
 	show(showType, "JMSType", m.Properties.Get("JMSType"))
 	if what.Mask&showProperties != 0 {
 		var shown []slog.Attr
-		for _, p := range secret.Mask(m.Properties) {
+		for _, p := range known.HideIn(m.Properties) {
 			if len(what.Properties) == 0 || slices.Contains(what.Properties, p.Name) {
 				shown = append(shown, slog.String(p.Name, p.Value))
 			}
@@ -43,15 +45,24 @@ func (n *Node) display(event string, what ruleset.Display, rule, link string, m 
 		attrs = append(attrs, slog.GroupAttrs("properties", shown...))
 	}
 	if what.Mask&showBody != 0 {
-		attrs = append(attrs, "body", string(m.Body))
+		attrs = append(attrs, "body", secret.MaskFields(known.Hide(string(m.Body))))
 	}
 	n.log.Info(event, attrs...)
+}
+
+// credentialsOf are those that a body or an error may repeat.
+func credentialsOf(messages ...xqueue.Message) *secret.Set {
+	known := new(secret.Set)
+	for _, m := range messages {
+		known.AddProperties(m.Properties)
+	}
+	return known
 }
 
 func (n *Node) logRouting(rule, link string, result xqueue.Result) {
 	attrs := []any{"node", n.spec.Name.Value, "ruleset", rule, "outcome", result.Outcome.String(), "link", link}
 	if result.Outcome == xqueue.Failure {
-		attrs = append(attrs, "error", result.Properties.Get(xqueue.ErrorProperty))
+		attrs = append(attrs, "error", credentialsOf(result.Message).Hide(secret.MaskFields(result.Properties.Get(xqueue.ErrorProperty))))
 	}
 	n.log.Info("routed", attrs...)
 }

@@ -61,7 +61,10 @@ func Open(o Options) (_ *Server, err error) {
 		w.Header().Set("Cache-Control", "no-store")
 		routes.ServeHTTP(w, r)
 	}))
-	return s, err
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
 }
 
 // A refusal is an error with its HTTP status.

@@ -7,6 +7,7 @@ type Schema struct {
 	Description          string             `json:"description,omitempty"`
 	Type                 []string           `json:"type,omitempty"`
 	Examples             []string           `json:"examples,omitempty"`
+	Pattern              string             `json:"pattern,omitempty"`
 	Default              string             `json:"default,omitempty"`
 	Items                *Schema            `json:"items,omitempty"`
 	Properties           map[string]*Schema `json:"properties,omitempty"`

@@ -22,8 +22,11 @@ var (
 	// Each of these has a name, then a value.
 	urlPassword = regexp.MustCompile(`(://[^/@\s:"]*:)([^/\s"]+)@`)
 	parameter   = regexp.MustCompile(`([\w.-]+)=([^\s&;"'<>\\]+)`)
-	member      = regexp.MustCompile(`([\w.-]+)"?\s*[:=]\s*"((?:[^"\\]|\\.)+)"`)
-	element     = regexp.MustCompile(`<([\w:.-]+)[^<>]*>([^<]+)`)
+	member      = regexp.MustCompile(`"([\w.-]+)"\s*:\s*"((?:[^"\\]|\\.)+)"`)
+	attribute   = regexp.MustCompile(`([\w.-]+)\s*=\s*"([^"]+)"`)
+	element     = regexp.MustCompile(`<([\w:.-]+)[^<>]*>([^<]+)</`)
+	// In JSON a quote may end the string that the XML is in.
+	elementInJSON = regexp.MustCompile(`<([\w:.-]+)[^<>"]*>([^<"]+)</`)
 )
 
 // Mask returns the properties with the values hidden whose names suggest a
@@ -69,7 +72,11 @@ func fields(s string) (spans []span) {
 		}
 	}
 	if strings.ContainsAny(s, "=:<") && mayNameSecret(s) {
-		for _, field := range []*regexp.Regexp{parameter, member, element} {
+		patterns := []*regexp.Regexp{parameter, member, attribute, element}
+		if json.Valid([]byte(s)) {
+			patterns = []*regexp.Regexp{parameter, member, elementInJSON}
+		}
+		for _, field := range patterns {
 			for _, at := range field.FindAllStringSubmatchIndex(s, -1) {
 				if secretName.MatchString(s[at[2]:at[3]]) && strings.TrimSpace(s[at[4]:at[5]]) != "" {
 					spans = append(spans, span{at[4], at[5]})

@@ -9,7 +9,7 @@ let shownEdges = [];
 new ResizeObserver(() => drawEdges(byId("edges"), shownEdges)).observe(byId("parts"));
 
 export function showGraph(period) {
-  const {columns, edges} = arrange(period.last);
+  const {columns, edges, nested} = arrange(period.last);
   const links = new Map(columns.flat().filter(part => part.kind === "link").map(part => [part.name, measureLink(period, part.name)]));
   const times = [...links.values()].map(link => link.p99).filter(time => time !== undefined).sort((a, b) => a - b);
   const scale = {longest: times.at(-1), usual: times[Math.floor((times.length - 1) / 2)]};
@@ -18,10 +18,12 @@ export function showGraph(period) {
     node: name => nodeCard(period, name),
     link: name => linkCard(links.get(name), scale),
   };
+  byId("parts").classList.toggle("deep", columns.length > 3);
   render(byId("parts"), columns.length === 0 && empty("The flow has not started yet."), columns.map((column, depth) =>
     h(".column", {style: `--depth: ${depth}`}, column.map(part => {
       const card = cards[part.kind](part.name);
       card.dataset.part = part.id;
+      card.classList.toggle("nested", nested.has(part));
       return card;
     }))));
   shownEdges = edges.map(edge => {

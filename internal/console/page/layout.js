@@ -30,16 +30,19 @@ export function arrange(flow) {
       if (nodeOf(link)) join(add("link", link), add("node", nodeOf(link).Name));
     }
   }
-  // A flow has no cycle, so this ends.
-  const push = part => part.next.filter(next => next.column <= part.column).forEach(next => {
-    next.column = part.column + 1;
+  // A nested node stands right below its link. A flow has no cycle, so this ends.
+  const push = part => part.next.forEach(next => {
+    const column = part.kind === "link" ? part.column : part.column + 1;
+    if (next.column >= column) return;
+    next.column = column;
     push(next);
   });
   parts.forEach(push);
 
-  const columns = [];
-  parts.forEach(part => (columns[part.column] ??= []).push(part));
-  return {columns, edges};
+  const columns = [], below = part => part.kind === "link" ? part.next : [];
+  const nested = new Set([...parts.values()].flatMap(below));
+  parts.forEach(part => nested.has(part) || (columns[part.column] ??= []).push(part, ...below(part)));
+  return {columns, edges, nested};
 }
 
 // drawEdges joins the parts where the browser has put them: side by side on a
