@@ -1,6 +1,7 @@
 version: "2"
 run:
   tests: true
+  build-tags: [install]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, durationcheck, errorlint, intrange, misspell, nolintlint, rowserrcheck, unconvert, usestdlibvars]
