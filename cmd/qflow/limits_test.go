@@ -65,7 +65,7 @@ func TestLimits(t *testing.T) {
 		"a runaway pattern": {echoFlow(`"PatternGroup": {"Pattern": "^(a+)+\\1b(?=c)"}, "PreferredOutLink": "echo"`), body(run("a", 60), text("!bc")), nil, 1,
 			[]string{`"Outcome":"failure"`, "1s", served}},
 		"a huge split": {echoFlow(`"Split": {"Range": {"From": 1, "To": "##body##", "Size": 1}}`), body(text("1000000000000000")), nil, 1,
-			[]string{"10000000", `"Outcome":"done"`}},
+			[]string{"limit of 10 million", `"Outcome":"done"`}},
 		"a huge number": {echoFlow(`"Aggregation": [{"FieldName": "n", "Operation": "sum", "Of": "body.n"}]`), pieces{text(`{"Body": {"n": 1e999999999}}`)}, nil, 1,
 			[]string{`"Outcome":"failure"`, "1e999999999"}},
 	} {
