@@ -59,15 +59,15 @@ func TestLimits(t *testing.T) {
 		"the budget":         {first, body(run("x", 2*mib)), []string{"--max-bytes", "1MiB"}, 1, []string{"--max-bytes", served}},
 
 		"a deep JSON reply": {merge(`"JSONPath": "$"`), body(run("[", 7e6)), nil, 1, []string{"1000 levels", served}},
-		"a deep XML reply":  {merge(`"XPath": "//a"`), body(text(strings.Repeat("<a>", 1e6))), nil, 1, []string{"1000", served}},
+		"a deep XML reply":  {merge(`"XPath": "//a"`), body(text(strings.Repeat("<a>", 1e6))), nil, 1, []string{"limit of 1000", served}},
 		"XML entities": {merge(`"XPath": "//a"`), body(text(`<!DOCTYPE a [<!ENTITY b 'bb'><!ENTITY c '&b;&b;'>]><a>&c;</a>`)), nil, 1,
-			[]string{"entit", served}},
+			[]string{"the entity &c;", served}},
 		"a runaway pattern": {echoFlow(`"PatternGroup": {"Pattern": "^(a+)+\\1b(?=c)"}, "PreferredOutLink": "echo"`), body(run("a", 60), text("!bc")), nil, 1,
-			[]string{`"Outcome":"failure"`, "1s", served}},
+			[]string{"time limit of 1s", served}},
 		"a huge split": {echoFlow(`"Split": {"Range": {"From": 1, "To": "##body##", "Size": 1}}`), body(text("1000000000000000")), nil, 1,
 			[]string{"limit of 10 million", `"Outcome":"done"`}},
 		"a huge number": {echoFlow(`"Aggregation": [{"FieldName": "n", "Operation": "sum", "Of": "body.n"}]`), pieces{text(`{"Body": {"n": 1e999999999}}`)}, nil, 1,
-			[]string{`"Outcome":"failure"`, "1e999999999"}},
+			[]string{"at most 1000 digits"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			cmd := exec.Command(qflowtest.Binary(t), append([]string{"run", "flow.json", "--input", "-"}, c.flags...)...)
