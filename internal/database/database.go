@@ -28,6 +28,9 @@ const (
 	connectTimeout = 10 * time.Second
 	// cleanupTimeout bounds the wait for a server to stop a statement or take leave.
 	cleanupTimeout = 2 * time.Second
+	// Stopping a server's query costs its connection, and a race cancels its losers
+	// at every message. So a cancelled connect or query has this long to end by itself.
+	connectGrace, queryGrace = time.Second, 50 * time.Millisecond
 )
 
 // A DB is a database with its idle connections. It is safe for concurrent use,
@@ -36,6 +39,8 @@ type DB struct {
 	Dialect  sqltext.Dialect
 	connect  func(context.Context) (conn, error)
 	password string
+	// grace is how long a cancelled statement may go on.
+	grace time.Duration
 
 	mu   sync.Mutex
 	idle []conn
@@ -67,6 +72,9 @@ func (e *Error) Error() string { return e.Summary + ": " + e.Words }
 func Open(source Source, mode Mode) (*DB, error) {
 	db := &DB{Dialect: source.Dialect}
 	_, db.password, _ = source.login()
+	if mode != Update && source.Dialect != sqltext.SQLite {
+		db.grace = queryGrace
+	}
 	var err error
 	switch source.Dialect {
 	case sqltext.PostgreSQL:
@@ -91,7 +99,9 @@ func (db *DB) Run(ctx context.Context, statement sqltext.Statement, sink Sink) (
 	for {
 		c, reused := db.takeIdle()
 		if !reused {
-			if c, err = db.connect(ctx); err != nil {
+			lingering, stop := linger(ctx, connectGrace)
+			c, err = db.connect(lingering)
+			if stop(); err != nil {
 				return 0, blame(ctx, &Error{"cannot connect to the database", db.mask(err)})
 			}
 		}
@@ -119,9 +129,26 @@ func (db *DB) runOn(ctx context.Context, c conn, statement sqltext.Statement, si
 		defer db.mu.Unlock()
 		db.idle = append(db.idle, c)
 	}()
-	count, err = c.run(ctx, statement, sink)
+	if err = ctx.Err(); err == nil {
+		lingering, stop := linger(ctx, db.grace)
+		defer stop()
+		count, err = c.run(lingering, statement, sink)
+	}
 	keep = !errors.Is(err, errStale) && c.usable()
 	return count, err
+}
+
+// linger returns a context that ends some time after another does.
+func linger(ctx context.Context, grace time.Duration) (lingering context.Context, stop func()) {
+	if grace == 0 {
+		return ctx, func() {}
+	}
+	lingering, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stopWaiting := context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })
+	return lingering, func() {
+		stopWaiting()
+		cancel()
+	}
 }
 
 // blame puts a failure down to the end of the context, if it has ended.

@@ -45,12 +45,21 @@ var jdbcTLS = map[string]string{
 	"disabled": "false", "false": "false", "preferred": "preferred", "": "preferred", "required": "skip-verify",
 }
 
+// settledOptions are common in JDBC URIs, and about what qflow decides itself.
+var settledOptions = []string{
+	"charset", "useUnicode", "characterEncoding", "serverTimezone", "zeroDateTimeBehavior", "autoReconnect",
+	"allowPublicKeyRetrieval", "cachePrepStmts", "useServerPrepStmts", "rewriteBatchedStatements",
+}
+
 func mysqlConnector(source Source, mode Mode) (func(context.Context) (conn, error), error) {
 	user, password, options := source.login()
 	jdbcMode := strings.ToLower(cmp.Or(take(options, "sslMode"), take(options, "useSSL")))
 	options.Set("tls", cmp.Or(options.Get("tls"), jdbcTLS[jdbcMode], "true"))
-	for _, settled := range []string{"charset", "useUnicode", "characterEncoding", "serverTimezone", "autoReconnect", "allowPublicKeyRetrieval"} {
+	for _, settled := range settledOptions {
 		options.Del(settled)
+	}
+	if milliseconds := take(options, "connectTimeout"); milliseconds != "" {
+		options.Set("timeout", milliseconds+"ms")
 	}
 	utc := !options.Has("time_zone")
 	if utc {

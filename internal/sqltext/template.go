@@ -72,16 +72,23 @@ func (c *compiler) add(write Template) {
 
 // near is the token that is n places from token i, not counting blanks.
 func (c *compiler) near(i, n int) token {
+	if t := c.findNear(i, n); t != nil {
+		return *t
+	}
+	return token{}
+}
+
+func (c *compiler) findNear(i, n int) *token {
 	direction := max(-1, min(n, 1))
 	for i += direction; 0 <= i && i < len(c.tokens); i += direction {
 		if c.tokens[i].kind == blank {
 			continue
 		}
 		if n -= direction; n == 0 {
-			return c.tokens[i]
+			return &c.tokens[i]
 		}
 	}
-	return token{}
+	return nil
 }
 
 func (c *compiler) compile(i int) error {
@@ -188,16 +195,23 @@ func (c *compiler) openTypedLiteral(i int) (closing string) {
 // the literal at token i is a LIKE pattern with more in it than that value.
 // It may edit the pieces, and give code to put after the literal.
 func (c *compiler) likeEscaping(i int, pieces []string) (escape func(string) string, after string) {
-	next, mark := c.near(i, 1), `\`
+	left, right := 0, 0 // how far the pattern reaches around the literal
+	if c.near(i, -2).is("LOWER", "UPPER") && c.near(i, -1).is("(") && c.near(i, 1).is(")") {
+		left, right = -2, 1
+	}
+	next, mark := c.near(i, right+1), `\`
 	switch {
-	case !c.near(i, -1).is("LIKE", "ILIKE") || slices.Equal(pieces, []string{"", ""}):
+	case !c.near(i, left-1).is("LIKE", "ILIKE") || slices.Equal(pieces, []string{"", ""}):
 		mark = ""
-	case next.is("ESCAPE") && c.near(i, 2).kind == literal:
-		mark = c.dialect.unquote(c.near(i, 2).text)[0]
+	case next.is("ESCAPE") && c.near(i, right+2).kind == literal:
+		mark = c.dialect.unquote(c.near(i, right+2).text)[0]
 	case next.is("ESCAPE"), c.dialect == SQLite && next.is("|", "COLLATE"):
 		mark = ""
 	case c.dialect == SQLite: // which has no default escape
-		after = ` ESCAPE '\'`
+		if after = ` ESCAPE '\'`; right > 0 {
+			c.findNear(i, right).text += after
+			after = ""
+		}
 		for i := range pieces {
 			pieces[i] = strings.ReplaceAll(pieces[i], mark, mark+mark)
 		}

@@ -218,7 +218,7 @@ func TestLogins(t *testing.T) {
 	eachServer(t, func(t *testing.T, db *dbtest.Database) {
 		const wrong = "wr0ng-guess"
 		anonymous := strings.Replace(db.URI, dbtest.User+":"+dbtest.Password+"@", "", 1)
-		jdbc := "jdbc:" + strings.Replace(anonymous, "postgres:", "postgresql:", 1) + db.Pick("?ssl=false&prepareThreshold=0", "?useSSL=false&serverTimezone=UTC", "")
+		jdbc := "jdbc:" + strings.Replace(anonymous, "postgres:", "postgresql:", 1) + db.Pick("?ssl=false&prepareThreshold=0", "?useSSL=false&serverTimezone=UTC&connectTimeout=60000", "")
 		logins := func(password string) []keys {
 			return []keys{
 				{"URI": strings.Replace(db.URI, dbtest.Password, password, 1)},

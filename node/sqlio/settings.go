@@ -113,6 +113,9 @@ func (g keysGiven) checkStatement(d *config.Decoder, object config.Pos, statemen
 	if g.statement.Given() == g.sqlField.Given() {
 		d.Errorf(object, "a SQLPersister needs either Template, with its statement, or SQLField, to run what callers send: give one")
 	}
+	if g.sqlField.Given() {
+		d.Notef(g.sqlField.Pos(), "with SQLField, whoever can send to this flow may run any SQL as this database's user; a Template allows only its own statement")
+	}
 	if g.statement.Given() && statement == nil {
 		return // already reported
 	}

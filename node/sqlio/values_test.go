@@ -130,6 +130,8 @@ func TestTemplateValuesAreOnlyValues(t *testing.T) {
 			{"name LIKE '##v##%'", "a_", "5"},
 			{"name LIKE '%##v##!%' ESCAPE '!'", "100", "3"},
 			{"name LIKE '%##v##%' ESCAPE '!'", "_", "5"},
+			{"lower(name) LIKE lower('%##v##%')", "A_", "5"},
+			{"upper(name) LIKE upper('%##v##%') ESCAPE '!'", "%", "3"},
 			{"name LIKE '##v##'", "a_n", "1 5"},
 			{"id = ##v##", "9007199254740993", "9007199254740993"},
 			{"id = ##v##", "9007199254740992", ""},
