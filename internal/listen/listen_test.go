@@ -124,3 +124,18 @@ func TestPortPassesOnlyAmongOneOwner(t *testing.T) {
 	open(at, "again")
 	want("again")
 }
+
+func FuzzAddress(f *testing.F) {
+	for _, text := range []string{"8080", " LocalHost:0", "[::1]:80", "[fe80::1%eth0]:1", "a:b:c"} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		address, err := ParseAddress(text)
+		if err != nil {
+			return
+		}
+		if again, err := ParseAddress(address.String()); err != nil || again != address {
+			t.Errorf("%q read back as %q, %v", address, again, err)
+		}
+	})
+}

@@ -12,17 +12,18 @@ import (
 	"qflow/xqueue"
 )
 
-// beside times each of a pair on a small and a large body.
-func beside(b *testing.B, bare, qflow func(b *testing.B, body []byte)) {
+// besideBare times an exchange against net/http at both ends, on a small and a large body.
+func besideBare(b *testing.B, exchange func(b *testing.B, body []byte) func()) {
 	for _, records := range []int{3, 10_000} {
 		body := []byte("[" + strings.Repeat(`{"host":"a","n":1},`, records) + "{}]")
-		b.Run(fmt.Sprintf("%dB/bare", len(body)), func(b *testing.B) { bare(b, body) })
-		b.Run(fmt.Sprintf("%dB/qflow", len(body)), func(b *testing.B) { qflow(b, body) })
+		b.Run(fmt.Sprintf("%dB", len(body)), func(b *testing.B) {
+			et.Race(b, poster(b, backEnd(b, bareEcho), body), exchange(b, body))
+		})
 	}
 }
 
-func postEach(b *testing.B, url string, body []byte) {
-	for b.Loop() {
+func poster(b *testing.B, url string, body []byte) func() {
+	return func() {
 		response, err := http.Post(url+"/items?zone=eu", "application/json", bytes.NewReader(body))
 		if err != nil {
 			b.Fatal(err)
@@ -41,19 +42,17 @@ func bareEcho(w http.ResponseWriter, r *http.Request) {
 	w.Write(body) //nolint:errcheck // the client checks the size
 }
 
-func barePost(b *testing.B, body []byte) { postEach(b, backEnd(b, bareEcho), body) }
-
 func BenchmarkReceiver(b *testing.B) {
-	beside(b, barePost, func(b *testing.B, body []byte) {
-		postEach(b, "http://"+receiverAt(b, et.Env(b), `"Listen": 0`, echo).address, body)
+	besideBare(b, func(b *testing.B, body []byte) func() {
+		return poster(b, "http://"+receiverAt(b, et.Env(b), `"Listen": 0`, echo).address, body)
 	})
 }
 
 func BenchmarkPersister(b *testing.B) {
-	beside(b, barePost, func(b *testing.B, body []byte) {
+	besideBare(b, func(b *testing.B, body []byte) func() {
 		link := persisterAt(b, backEnd(b, bareEcho)+"/items?zone=##zone##", ``)
 		message := xqueue.Message{Properties: xqueue.Props("zone", "eu"), Body: body}
-		for b.Loop() {
+		return func() {
 			if got := <-et.Send(link, &xqueue.Delivery{Message: message}); len(got.Body) != len(body) {
 				b.Fatal(got.Properties)
 			}

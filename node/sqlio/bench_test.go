@@ -5,37 +5,16 @@ import (
 	"flag"
 	"fmt"
 	"runtime"
-	"slices"
 	"testing"
-	"time"
 
 	"qflow/internal/dbtest"
+	"qflow/internal/endpointtest"
 )
 
 var (
 	queryRows = flag.Int("query-rows", 10_000, "rows of the largest result in BenchmarkQuery")
 	planRows  = flag.Int("plan-rows", 100_000, "rows of the table in BenchmarkPlan")
 )
-
-// race runs the two in turn, so that they suffer the same noise. It reports the
-// ratio of their total times, and the median ratio, which a busy machine moves less.
-func race(b *testing.B, bare, ours func()) {
-	var bareTime, ourTime time.Duration
-	var ratios []float64
-	for b.Loop() {
-		start := time.Now()
-		bare()
-		middle := time.Now()
-		ours()
-		bareTook, oursTook := middle.Sub(start), time.Since(middle)
-		bareTime, ourTime, ratios = bareTime+bareTook, ourTime+oursTook, append(ratios, float64(oursTook)/float64(bareTook))
-	}
-	slices.Sort(ratios)
-	b.ReportMetric(float64(ourTime.Nanoseconds())/float64(b.N), "ns/op")
-	b.ReportMetric(float64(bareTime.Nanoseconds())/float64(b.N), "bare-ns/op")
-	b.ReportMetric(float64(ourTime)/float64(bareTime), "x-bare")
-	b.ReportMetric(ratios[len(ratios)/2], "x-bare-median")
-}
 
 // scan reads every row of a query through the bare driver.
 func scan(b *testing.B, db *dbtest.Database, query string, args []any, into ...any) {
@@ -76,7 +55,7 @@ func BenchmarkQuery(b *testing.B) {
 						ours := func() { equal(b, l.send("", "last", fmt.Sprint(rows)).Properties.Get("ReturnCode"), "0") }
 						bare()
 						ours()
-						race(b, bare, ours)
+						endpointtest.Race(b, bare, ours)
 					})
 				}
 			}
@@ -94,7 +73,7 @@ func BenchmarkPlan(b *testing.B) {
 			l := connect(b, db, keys{"Operation": "partition", "Table": "t", "Key": "id", "Parts": 64})
 			var start, rows int64
 			var live uint64
-			race(b, func() { scan(b, db, ntile, nil, &start, &rows) }, func() {
+			endpointtest.Race(b, func() { scan(b, db, ntile, nil, &start, &rows) }, func() {
 				equal(b, l.send("").Properties.Get("SQLResult"), "64")
 				live = max(live, heapInUse())
 			})

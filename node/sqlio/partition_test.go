@@ -89,13 +89,14 @@ func countByWhere(t *testing.T, db *dbtest.Database, p part) int64 {
 	if db.Dialect == sqltext.PostgreSQL {
 		args = append(args, pgx.QueryExecModeDescribeExec) // the table's types keep changing
 	}
+	query := db.Pick("", "SET STATEMENT time_zone = '+00:00' FOR ", "") + "SELECT count(*) FROM t WHERE " + p.Where
 	for _, arg := range p.Args {
 		if n, ok := arg.(json.Number); ok {
 			arg = sqltext.Arg{Text: string(n), Number: db.Dialect != sqltext.PostgreSQL}.Value()
 		}
 		args = append(args, arg)
 	}
-	return db.Int(t, "SELECT count(*) FROM t WHERE "+p.Where, args...)
+	return db.Int(t, query, args...)
 }
 
 func caseBlind(t *testing.T, db *dbtest.Database) (textType string) {
@@ -137,6 +138,14 @@ func TestPartitionCases(t *testing.T) {
 			{"a long common prefix", "k text", "", long + "c';" + long + "a';" + long + "d';" + long + "b'", 4, "[1 1 1 1]"},
 			{"an order of its own", db.Pick("k boolean", "k enum('z','m','a'), KEY (k)", "k"), "", db.Pick("true;false;NULL", "'a';'z';'m'", "x'00';'1';2.5"), 3, "[1 1 1]"},
 			{"odd types", db.Pick("k money", "k bit(9), KEY (k)", "k real"), "", db.Pick("1;2;3", "1;2;300", "-9e999;0;9e999"), 3, "[1 1 1]"},
+			{"past int64", "k " + db.Pick("numeric", "bigint unsigned", "real"), "", "1;9223372036854775808;" + db.Pick("18446744073709551615", "18446744073709551615", "1e19"), 3, "[1 1 1]"},
+			{"digits as text", "k varchar(9)", "", "'10';'9';'09';'1e1';'9.0'", 5, "[1 1 1 1 1]"},
+			{"padded text", "k char(5)", "", "'a';'a b';'a\t';'';'b'", 5, "[1 1 1 1 1]"},
+			{"another character set", "k " + db.Pick(`text COLLATE "sv-x-icu"`, "varchar(9) CHARACTER SET latin1", "text COLLATE RTRIM"), "", "'å';'z';'ö';'a';'€'", 5, "[1 1 1 1 1]"},
+			{"spans of time", "k " + db.Pick("interval", "time(3)", "text"), "", "'-100:00:00';'-00:00:00.5';'00:00:00';'30:00:00'", 4, "[1 1 1 1]"},
+			{"addresses", "k " + db.Pick("inet", "inet6", "text"), "", "'::1';'::ffff:10.0.0.1';'2001:db8::';'fe80::1'", 4, "[1 1 1 1]"},
+			{"collections", "k " + db.Pick("text[]", "set('z','a','m')", "json"), "", db.Pick(`'{}';'{a,NULL}';'{"b c"}'`, "'';'z,m';'a'", `'[1]';'{}';'"a"'`), 3, "[1 1 1]"},
+			{"times with a zone, after a number", "a decimal(5,2), b " + db.Pick("timestamptz", "timestamp(3) NULL", "text"), "a,b", "1.5,'2024-01-01 00:00:00.5';1.5,'2024-01-01 03:00:00';1.5,'2024-01-01 09:00:00'", 3, "[1 1 1]"},
 			{"names that are keywords", db.Pick(`"user" int, "Order" int`, "user int, `Order` int", `user int, "Order" int`), `User, "Order"`, "1,1;1,2;2,1", 3, "[1 1 1]"},
 		} {
 			t.Run(c.name, func(t *testing.T) {
@@ -239,6 +248,8 @@ func TestPartitionTasksAndBadInput(t *testing.T) {
 		reader := connect(t, db, keys{"Template": "SELECT id FROM ##table## WHERE ##partition##", "Table": "##body.Table##", "Key": "id", "ResultType": "text"})
 		equal(t, reader.ask(parseParts(t, string(plan.Body))[1].body), "3\n")
 		equal(t, reader.ask(` {"Table": "orders_7", "Start": 2, "End": 3, "Where": "1 = 1"}`), "2\n")
+		qualified := connect(t, db, keys{"Operation": "partition", "Table": db.Pick("public", db.Name, "main") + `."orders_7"`, "Key": "id", "Parts": 2})
+		equal(t, reader.ask(parseParts(t, qualified.ask(""))[1].body), "3\n")
 		for body, want := range map[string]string{
 			`{"Table": "orders_7"}`:                                "needs Start and End",
 			`{"Table": "orders_7", "Start": [1, 2], "End": null}`:  "does not fit a Key of 1",
