@@ -28,6 +28,7 @@ import (
 var errFailed = errors.New("failed")
 
 func main() {
+	spaceCollections()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first signal asks for a clean stop, and a second ends the process.
 	context.AfterFunc(ctx, stop)
