@@ -23,6 +23,8 @@ import (
 type handovers struct {
 	js       jetstream.JetStream
 	replicas int
+	// lookups bounds the calls of the server's API, which drops all that wait beyond a limit.
+	lookups chan struct{}
 
 	mu     sync.Mutex
 	stream jetstream.Stream // nil until it is found
@@ -34,6 +36,10 @@ const (
 	handoverPrefix = natswire.OwnPrefix + "handover.v1."
 	handoverAge    = 30 * 24 * time.Hour
 )
+
+func newHandovers(s *source) *handovers {
+	return &handovers{js: s.js, replicas: s.replicas, lookups: make(chan struct{}, 32)}
+}
 
 func handoverSubject(id string) string {
 	return fmt.Sprintf("%s%.16x", handoverPrefix, sha256.Sum256([]byte(id)))
@@ -56,6 +62,8 @@ func (h *handovers) open(ctx context.Context, create bool) (stream jetstream.Str
 }
 
 func (h *handovers) count(ctx context.Context, id string) (int, error) {
+	h.lookups <- struct{}{}
+	defer func() { <-h.lookups }()
 	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
 	defer cancel()
 	var record *jetstream.RawStreamMsg

@@ -191,7 +191,7 @@ func TestARedeliveryWritesNoSecondResult(t *testing.T) {
 func TestAStopUsesUpNoDelivery(t *testing.T) {
 	r := newRig(t)
 	requests, v := r.Listen("work"), variant{receiver: `"MaxDeliver": 1, "AckWait": "1h",`}
-	const messages = 20
+	const messages = 500
 	for round := range 3 {
 		stop := r.start(v)
 		for range messages {
