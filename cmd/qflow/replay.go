@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os/signal"
+	"runtime"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -28,6 +29,7 @@ func replayCommand() *cobra.Command {
 		Args: arguments(cobra.MinimumNArgs(1)),
 		RunE: func(cmd *cobra.Command, paths []string) (err error) {
 			signal.Reset() // there is nothing to finish, so a signal may end it at once
+			defer runtime.KeepAlive(ballast())
 			if options.Log, err = logging.logger(cmd.ErrOrStderr()); err != nil {
 				return err
 			}

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 	"time"
 
@@ -116,6 +117,7 @@ func (f *runFlags) serve(ctx context.Context, run *running) error {
 }
 
 func (f *runFlags) feed(cmd *cobra.Command, run *running) error {
+	defer runtime.KeepAlive(ballast())
 	name, input := "standard input", cmd.InOrStdin()
 	if f.input != "-" {
 		file, err := os.Open(f.input)

@@ -64,7 +64,7 @@ func TestFromAClone(t *testing.T) {
 	clone, bin := filepath.Join(t.TempDir(), "my clone"), t.TempDir()
 	expect(t, "", ".", "git", "clone", "--quiet", "file://"+qflowtest.Path(t), clone)
 	t.Setenv("GOBIN", bin)
-	expect(t, "", clone, "go", "install", "./cmd/qflow")
+	expect(t, "", clone, "go", "install", "-buildvcs=true", "./cmd/qflow") // the default, unless GOFLAGS says otherwise
 	binary := filepath.Join(bin, "qflow")
 	runMainJob(t, binary, clone)
 
