@@ -5,10 +5,14 @@ package blob
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
+	"crypto/sha256"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -22,7 +26,8 @@ import (
 
 const (
 	// MaxSize leaves room for properties beside the largest body.
-	MaxSize = 2 * xqueue.MaxBody
+	MaxSize   = 2 * xqueue.MaxBody
+	chunkSize = 512 << 10
 	// patience is how long a call tries again, which outlasts an election.
 	patience = 30 * time.Second
 	pause    = 250 * time.Millisecond
@@ -75,14 +80,61 @@ func (s *Store) Put(ctx context.Context, name string, value []byte) error {
 		return fmt.Errorf("%w: %d bytes are above the limit of %d for a stored value", xqueue.ErrTooLarge, len(value), MaxSize)
 	}
 	return s.retry(ctx, "store", len(value), true, func(try context.Context, objects jetstream.ObjectStore) error {
-		chunk := uint32(min(128<<10, Room(s.js.Conn())))
-		meta := jetstream.ObjectMeta{Name: name, Opts: &jetstream.ObjectMetaOptions{ChunkSize: chunk}}
-		_, err := objects.Put(try, meta, &cancellable{ctx, bytes.NewReader(value)})
-		if streams.Refused(err) { // the entry may be in, without all its chunks
-			_ = s.remove(try, objects, name)
-		}
-		return err
+		return s.write(ctx, try, objects, name, value)
 	})
+}
+
+// write stores an object chunk by chunk, each confirmed before the next, and its
+// entry last. The client's own Put is not safe in an election: it sends a chunk
+// again from a buffer that has been reused, and reports success.
+//
+// It stops between chunks when ctx ends, and has until try ends to remove them.
+func (s *Store) write(ctx, try context.Context, objects jetstream.ObjectStore, name string, value []byte) error {
+	old, err := objects.GetInfo(try, name)
+	if err != nil && !errors.Is(err, ErrNotFound) {
+		return err
+	}
+	digest := sha256.New()
+	info := jetstream.ObjectInfo{ObjectMeta: jetstream.ObjectMeta{Name: name}, Bucket: s.config.Bucket, NUID: rand.Text(), Size: uint64(len(value))}
+	for chunk := range slices.Chunk(value, min(chunkSize, Room(s.js.Conn()))) {
+		if err = ctx.Err(); err == nil {
+			_, err = s.js.Publish(try, s.chunks(&info), chunk)
+		}
+		if err != nil {
+			_ = s.purge(try, s.chunks(&info))
+			return err
+		}
+		digest.Write(chunk)
+		info.Chunks++
+	}
+	info.Digest = jetstream.GetObjectDigestValue(digest)
+	entry := &nats.Msg{Subject: s.entry(name), Header: nats.Header{jetstream.MsgRollup: {jetstream.MsgRollupSubject}}}
+	if entry.Data, err = json.Marshal(info); err != nil {
+		return err
+	}
+	// After any error but a refusal the entry may be in, and needs its chunks.
+	if _, err = s.js.PublishMsg(try, entry); streams.Refused(err) {
+		_ = s.purge(try, s.chunks(&info))
+	} else if err == nil && old != nil {
+		_ = s.purge(try, s.chunks(old))
+	}
+	return err
+}
+
+func (s *Store) chunks(info *jetstream.ObjectInfo) string {
+	return "$O." + s.config.Bucket + ".C." + info.NUID
+}
+
+func (s *Store) entry(name string) string {
+	return "$O." + s.config.Bucket + ".M." + base64.URLEncoding.EncodeToString([]byte(name))
+}
+
+func (s *Store) purge(ctx context.Context, subject string) error {
+	stream, err := s.js.Stream(ctx, "OBJ_"+s.config.Bucket)
+	if err != nil {
+		return err
+	}
+	return stream.Purge(ctx, jetstream.WithPurgeSubject(subject))
 }
 
 // Get returns a value, checked against its digest, or an error that wraps [ErrNotFound].
@@ -113,7 +165,15 @@ func (s *Store) Get(ctx context.Context, name string) (value []byte, err error) 
 // Delete removes a value without a trace. One that is not there is no error.
 func (s *Store) Delete(ctx context.Context, name string) error {
 	return s.retry(ctx, "delete", 0, false, func(try context.Context, objects jetstream.ObjectStore) error {
-		return s.remove(try, objects, name)
+		// The store's own Delete would leave a marker for ever.
+		info, err := objects.GetInfo(try, name, jetstream.GetObjectInfoShowDeleted())
+		if err != nil {
+			return err
+		}
+		if err := s.purge(try, s.chunks(info)); err != nil {
+			return err
+		}
+		return s.purge(try, s.entry(name))
 	})
 }
 
@@ -132,25 +192,6 @@ func (s *Store) DeleteAll(ctx context.Context, prefix string) error {
 		}
 	}
 	return err
-}
-
-// remove purges the value's subjects, since the store's own Delete leaves a marker for ever.
-func (s *Store) remove(ctx context.Context, objects jetstream.ObjectStore, name string) error {
-	info, err := objects.GetInfo(ctx, name, jetstream.GetObjectInfoShowDeleted())
-	if errors.Is(err, ErrNotFound) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	stream, err := s.js.Stream(ctx, "OBJ_"+s.config.Bucket)
-	if err != nil {
-		return err
-	}
-	prefix := "$O." + s.config.Bucket
-	if err := stream.Purge(ctx, jetstream.WithPurgeSubject(prefix+".C."+info.NUID)); err != nil {
-		return err
-	}
-	return stream.Purge(ctx, jetstream.WithPurgeSubject(prefix+".M."+base64.URLEncoding.EncodeToString([]byte(name))))
 }
 
 func timeFor(size int) time.Duration { return tryTime + time.Duration(size/slowRate)*time.Second }
@@ -221,17 +262,4 @@ func (s *Store) open(ctx context.Context, create bool) (jetstream.ObjectStore, e
 	defer s.mu.Unlock()
 	s.objects = objects
 	return objects, nil
-}
-
-// A cancellable reader fails once its context has ended.
-type cancellable struct {
-	ctx context.Context
-	io.Reader
-}
-
-func (c *cancellable) Read(p []byte) (int, error) {
-	if err := c.ctx.Err(); err != nil {
-		return 0, err
-	}
-	return c.Reader.Read(p)
 }

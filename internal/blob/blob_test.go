@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"errors"
 	"math/rand/v2"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -52,6 +54,7 @@ func info(t *testing.T, js jetstream.JetStream) *jetstream.StreamInfo {
 func TestAValueComesBackAndLeavesNothing(t *testing.T) {
 	for setting, size := range map[string]int{"max_payload: 1MB": 10 << 20, "max_payload: 2048": 100_000, "": 0} {
 		store, js := open(t, natstest.Start(t, setting).Connect())
+		roundTrip(t, store, []byte("replaced"))
 		roundTrip(t, store, random(size))
 		for range 2 {
 			if err := store.Delete(t.Context(), "a name"); err != nil {
@@ -85,6 +88,27 @@ func TestAFullBucketRefusesAndKeepsNoPart(t *testing.T) {
 	if left := info(t, js).State.Msgs; left != 0 {
 		t.Errorf("%d messages are left", left)
 	}
+}
+
+// A bucket that does not listen for a moment is what a writer sees of an election.
+func TestAValueSurvivesChunksThatNobodyTook(t *testing.T) {
+	store, js := open(t, natstest.Start(t).Connect())
+	roundTrip(t, store, nil)
+	config := info(t, js).Config
+	listen := func(subjects ...string) {
+		config.Subjects = subjects
+		if _, err := js.UpdateStream(t.Context(), config); err != nil {
+			t.Error(err)
+		}
+	}
+	listen("$O.B.M.>")
+	var election sync.WaitGroup
+	defer election.Wait()
+	election.Go(func() {
+		time.Sleep(100 * time.Millisecond) // shorter than the client's wait before it tries again
+		listen("$O.B.M.>", "$O.B.C.>")
+	})
+	roundTrip(t, store, random(2<<20))
 }
 
 func TestWithoutJetStream(t *testing.T) {
