@@ -47,8 +47,8 @@ func (e *ending) end() {
 	// A worker that succeeds may still report a code of its own, as any responder may.
 	rcField := d.Via.RCField
 	code := cmp.Or(e.result.Code, reply.Properties.Get(rcField), "0")
-	reply.Properties = slices.DeleteFunc(reply.Properties, func(p xqueue.Property) bool { return p.Name == rcField || p.Name == WorkerProperty })
-	reply.Properties = append(reply.Properties, xqueue.Property{Name: rcField, Value: code}, xqueue.Property{Name: WorkerProperty, Value: e.worker})
+	reply.Properties = slices.DeleteFunc(reply.Properties, func(p xqueue.Property) bool { return p.Name == rcField || p.Name == xqueue.WorkerProperty })
+	reply.Properties = append(reply.Properties, xqueue.Property{Name: rcField, Value: code}, xqueue.Property{Name: xqueue.WorkerProperty, Value: e.worker})
 	d.Answer(reply)
 }
 

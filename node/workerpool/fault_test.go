@@ -112,6 +112,26 @@ func TestADaemonThatStopsLeavesItsTasksToAnother(t *testing.T) {
 	})
 }
 
+func TestADaemonHandsTasksOnAndStaysUp(t *testing.T) {
+	bothWays(t, func(r *rig, way string) {
+		old, heir, g := r.daemon(way), r.daemon(way), newGate()
+		r.worker(0, g.handle)
+		left := old.sendMany("t", 30)
+		g.awaitRunning(r, 5)
+		for _, c := range slices.Backward(left) {
+			c.Leave()
+		}
+		r.until("the waiting tasks are dropped", func() bool { return old.held() == 5 && heir.held() == 5 })
+		calls := old.sendMany("t", 2) // as after a reload
+		for i := 2; i < 30; i++ {
+			calls = append(calls, heir.send(left[i].id))
+		}
+		g.open()
+		succeed(calls...)
+		g.ranOnce(r, 30)
+	})
+}
+
 func TestADaemonThatStopsLeavesNothingStored(t *testing.T) {
 	d := parallel(t).daemon(pull)
 	d.sendMessage("large", xqueue.Message{Body: random(2 << 20)})

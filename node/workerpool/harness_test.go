@@ -227,7 +227,7 @@ func succeed(calls ...*call) map[string]int {
 		if result.Properties.Get("RC") != "0" || string(result.Body) != c.id {
 			c.rig.Fatalf("task %s: %v %.100q", c.id, result.Properties, result.Body)
 		}
-		byWorker[result.Properties.Get(workerpool.WorkerProperty)]++
+		byWorker[result.Properties.Get(xqueue.WorkerProperty)]++
 	}
 	return byWorker
 }

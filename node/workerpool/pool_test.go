@@ -50,7 +50,7 @@ func TestATaskAndItsResultTravelUnchanged(t *testing.T) {
 		if task := <-seen; task.ID != c.id || task.Attempt != 3 || task.Name != "page" {
 			r.Errorf("the handler got %+v", task)
 		}
-		want := append(props, xqueue.Props("RC", "0", workerpool.WorkerProperty, workerpool.Workers(d.hub)[0].ID)...)
+		want := append(props, xqueue.Props("RC", "0", xqueue.WorkerProperty, workerpool.Workers(d.hub)[0].ID)...)
 		if !slices.Equal(result.Properties, want) || string(result.Body) != "\x00\xff\n" {
 			r.Errorf("got %q %q", result.Properties, result.Body)
 		}

@@ -14,9 +14,6 @@ import (
 	"qflow/worker"
 )
 
-// WorkerProperty, on a reply, is the id of the worker that answered.
-const WorkerProperty = "Qflow-Worker"
-
 // Classes returns the class WorkerPool, whose pools use the hub's connection.
 func Classes(hub *natsio.Hub) []node.Class {
 	return []node.Class{{Names: []string{"WorkerPool"}, NewPersister: func() node.PersisterSettings { return &settings{hub: hub} }}}
