@@ -25,7 +25,7 @@ func makeLine(t *template.Edit, m xqueue.Message) ([]byte, error) {
 	}
 	filled, err := t.Value(&template.Scope{Message: m})
 	if err != nil {
-		return nil, fmt.Errorf("Template: %w", err)
+		return nil, fmt.Errorf("in Template: %w", err)
 	}
 	if strings.ContainsAny(filled, "\r\n") && jsonpath.Validate(filled) == nil {
 		filled = text.View(jsonpath.AppendCompact(nil, filled))
