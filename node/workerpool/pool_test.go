@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -172,6 +173,24 @@ func TestTenMegabytesEachWayLeaveNothing(t *testing.T) {
 			r.Errorf("got %d bytes and %v", len(result.Body), result.Properties)
 		}
 		r.awaitStored("OBJ_QFLOW_POOL_p", 0)
+	})
+}
+
+// Together these are more than a connection may have pending.
+func TestManyTasksJustBelowMaxPayload(t *testing.T) {
+	bothWays(t, func(r *rig, way string) {
+		d, g, message := r.daemon(way), newGate().open(), xqueue.Message{Body: random(900 << 10)}
+		r.worker(0, g.handle)
+		calls := make([]*call, 100)
+		for i := range calls {
+			calls[i] = d.sendMessage(strconv.Itoa(i), message)
+		}
+		for _, c := range calls {
+			if result := c.result(); !bytes.Equal(result.Body, message.Body) {
+				r.Errorf("task %s: %v", c.id, result.Properties)
+			}
+		}
+		g.ranOnce(r, len(calls))
 	})
 }
 
