@@ -41,7 +41,7 @@ func (o *Observation) Concealed(reach Concealment) *Observation {
 	}
 	// Sub-requests share their message's body, which is worked on only once.
 	bodies := map[bodyKey][]byte{}
-	known := o.engine.credentials().Clone()
+	known := o.engine.credentials.Clone()
 	for _, m := range messages {
 		known.AddProperties(m.Properties)
 		if _, seen := bodies[keyOf(m.Body)]; !seen && reach == InBodiesToo {
@@ -90,3 +90,6 @@ func (o *Observation) Size() int {
 	}
 	return size
 }
+
+// Credentials are those that the engine's flow was given. The set must not be added to.
+func (e *Engine) Credentials() *secret.Set { return e.credentials }

@@ -44,7 +44,8 @@ type Engine struct {
 	traffic       traffic
 	waits         waits
 
-	credentials func() *secret.Set
+	credentials *secret.Set
+	log         *slog.Logger // that of the options, without the credentials
 
 	line *line
 	// replaced is closed when the engine before this one has stopped.
@@ -70,7 +71,8 @@ func (f *Flow) start(ctx context.Context, o RunOptions, old *Engine) (*Engine, e
 	e := &Engine{flow: f, options: o, jobs: noJobs{}, clock: &realClock{start: time.Now()}, stopped: make(chan struct{})}
 	e.traffic.idle = make(chan struct{}, 1)
 	e.waits.budget = o.Budget
-	e.credentials, e.line = sync.OnceValue(f.credentials), new(line)
+	e.credentials, e.line = f.credentials(), new(line)
+	e.log = e.credentials.HideFrom(o.Log)
 	if old != nil {
 		e.line = old.line
 	}
@@ -142,7 +144,7 @@ func (e *Engine) open(ctx context.Context, old *Engine) error {
 		return err
 	}
 	e.graph = f.wire(node.Options{
-		Clock: e.clock, Budget: e.options.Budget, Log: e.options.Log, Spawn: func(work func()) { go work() },
+		Clock: e.clock, Budget: e.options.Budget, Log: e.log, Spawn: func(work func()) { go work() },
 		Observed: e.options.Observer != nil, Submit: e.jobs.Submit,
 	}, func(link string, _ bool) xqueue.Consumer { return outside[link] })
 	if e.options.NoReceivers {
@@ -154,7 +156,7 @@ func (e *Engine) open(ctx context.Context, old *Engine) error {
 func (e *Engine) newEnv(of *endpoint) *node.Env {
 	return &node.Env{
 		Flow: e.flow.name, Name: of.name.Value, LinkName: of.link.Value, Dir: e.flow.dir, NATS: e.flow.nats,
-		Local: e.options.NoReceivers, Log: e.options.Log.With("endpoint", of.name.Value), Budget: e.options.Budget,
+		Local: e.options.NoReceivers, Log: e.log.With("endpoint", of.name.Value), Budget: e.options.Budget,
 	}
 }
 

@@ -46,7 +46,7 @@ func (e *Engine) openJobs(ctx context.Context) error {
 	} else if e.options.Jobs == nil {
 		return fmt.Errorf("%s: ruleset %q has a Job, so RunOptions needs Jobs: see package jobio", rule.Pos, rule.Name)
 	}
-	env := &node.Env{Flow: e.flow.name, Dir: e.flow.dir, NATS: e.flow.nats, Log: e.options.Log, Budget: e.options.Budget}
+	env := &node.Env{Flow: e.flow.name, Dir: e.flow.dir, NATS: e.flow.nats, Log: e.log, Budget: e.options.Budget}
 	coordinator, err := e.options.Jobs.Open(ctx, env)
 	if err != nil {
 		return fmt.Errorf("ruleset %s: %w", rule.Name, err)

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"qflow/internal/msgfile"
 	"qflow/internal/scenario"
 	"qflow/internal/timeline"
 	"qflow/xqueue"
@@ -25,29 +26,44 @@ type Recalled struct {
 // Case turns the observation into a case, and proves it by replay. Call it on
 // a [Observation.Concealed] copy.
 func (o *Observation) Case(name string) Recalled {
-	c := Recalled{Draft: scenario.Draft{Name: name}}
+	c := Recalled{Draft: scenario.Draft{Name: name, Message: msgfile.Message{Link: o.Link, Message: o.Message}}}
+	switch {
+	case o.Result.Properties.Get(xqueue.JobProperty) != "":
+		c.Doubt = "it became a job, whose replies are in the job's journal"
+	case o.Omitted > 0:
+		c.Doubt = "it had more sub-requests than are kept"
 	// Replay has no delays of its own, so replies that take as long as they did
 	// may come in another order. Then they are made to come when they did.
-	for _, aligned := range []bool{false, true} {
-		script := &scenario.Case{Replies: map[string][]*scenario.Reply{}}
-		script.Message.Link, script.Message.Message = o.Link, o.Message
-		replayed, err := o.engine.flow.play(o.improvise(script, aligned), slog.New(slog.DiscardHandler))
-		reproduced := err == nil && sameEnding(o.Result, replayed.Result)
-		if reproduced || !aligned {
-			c.Message, c.Replies = script.Message, script.Replies
-		}
-		if reproduced {
-			c.Result, c.ErrorContains = &replayed.Result, sharedWords(o.Result, replayed.Result)
-			return c
-		}
-	}
-	c.Doubt = "it depended on more than its replies: on other messages, the time, or a credential that is masked here"
-	if o.Cut {
-		c.Doubt = "it had more sub-requests, or larger replies, than are kept"
+	case o.reproduce(&c.Draft, asLong) || o.reproduce(&c.Draft, asLate):
+		return c
+	case o.Cut:
+		c.Doubt = "it had larger replies than are kept"
+	default:
+		c.Doubt = "it depended on more than its replies: on other messages, the time, or a credential that is masked here"
 	}
 	c.Description = strings.TrimSpace(fmt.Sprintf("Replay ends this message differently, since %s. Live, it ended as %s. %s",
 		c.Doubt, o.Result.Outcome, o.Result.Properties.Get(xqueue.ErrorProperty)))
 	return c
+}
+
+// A timing is how a reply is placed in a replay.
+type timing bool
+
+const (
+	asLong timing = false // after its request, as it took
+	asLate timing = true  // after the message, as it came
+)
+
+// reproduce gives a draft its replies and, if replay then ends as the message did, its result.
+func (o *Observation) reproduce(draft *scenario.Draft, t timing) bool {
+	script := &scenario.Case{Message: draft.Message, Replies: map[string][]*scenario.Reply{}}
+	o.improvise(script, t)
+	replayed, err := o.engine.flow.play(script, slog.New(slog.DiscardHandler))
+	if draft.Replies = script.Replies; err != nil || !sameEnding(o.Result, replayed.Result) {
+		return false
+	}
+	draft.Result, draft.ErrorContains = &replayed.Result, sharedWords(o.Result, replayed.Result)
+	return true
 }
 
 // A heard request is one that left the flow, with its replies.
@@ -58,7 +74,7 @@ type heard struct {
 
 // improvise has a script take each reply from the observation when replay asks
 // for it. Replay may send in another order, so requests are known by their content.
-func (o *Observation) improvise(script *scenario.Case, aligned bool) *scenario.Case {
+func (o *Observation) improvise(script *scenario.Case, t timing) {
 	byContent, byLink := o.heard()
 	for link := range byLink {
 		script.Replies[link] = nil
@@ -73,13 +89,12 @@ func (o *Observation) improvise(script *scenario.Case, aligned bool) *scenario.C
 		}
 		for _, e := range h.replies {
 			after := e.At - h.sent
-			if aligned {
+			if t == asLate {
 				after = max(0, e.At-o.Began-r.At)
 			}
 			script.Replies[r.Link] = append(script.Replies[r.Link], &scenario.Reply{Message: e.Message, After: after.Truncate(time.Microsecond)})
 		}
 	}
-	return script
 }
 
 // takeHeard uses up the first request with this content, or if there was none

@@ -26,7 +26,7 @@ func (e *Engine) Replace(ctx context.Context, f *Flow) (*Engine, error) {
 		return nil, err
 	}
 	if err := e.stopReceivers(ctx); err != nil {
-		e.options.Log.Warn("a receiver of the old flow did not stop cleanly", "cause", err)
+		e.log.Warn("a receiver of the old flow did not stop cleanly", "cause", err)
 	}
 	return next, nil
 }

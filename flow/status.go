@@ -13,6 +13,8 @@ type Status struct {
 	Name                  string
 	Receivers, Persisters []EndpointStatus
 	Nodes                 []NodeStatus
+	// HasJobs says that some ruleset has a Job.
+	HasJobs bool
 }
 
 // An EndpointStatus is that of a receiver or a persister. It has none of their
@@ -75,7 +77,7 @@ func (e *Engine) ownStatus(counted bool) Status {
 	describe := func(p *endpoint) EndpointStatus {
 		return EndpointStatus{Name: p.name.Value, Class: p.class, Link: p.link.Value}
 	}
-	s := Status{Name: f.name, Receivers: mapped(f.receivers, describe), Persisters: mapped(f.persisters, describe)}
+	s := Status{Name: f.name, HasJobs: f.firstJob() != nil, Receivers: mapped(f.receivers, describe), Persisters: mapped(f.persisters, describe)}
 	for i, spec := range f.nodes {
 		s.Nodes = append(s.Nodes, nodeStatus(spec, e.graph.nodes[i], counted))
 	}

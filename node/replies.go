@@ -45,7 +45,7 @@ func (a *attempt) take(reply *xqueue.Result, aside bool) {
 	j := t.gather.judge(t, reply)
 	j.reply, j.answered = reply.Message, true
 	if t.gather.rule.Display.Mask != 0 {
-		n.display("reply", t.gather.rule.Display, t.gather.rule.Name, n.core.links[t.Link].Name, reply.Message)
+		n.display("reply", t.gather.rule.Display, t.gather.rule.Name, n.core.links[t.Link].Name, reply.Message, t.gather.original)
 	}
 	n.lock()
 	n.core.reply(a, &j)

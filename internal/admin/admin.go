@@ -10,6 +10,7 @@ import (
 
 	"qflow/internal/console"
 	"qflow/internal/daemon"
+	"qflow/internal/job"
 	"qflow/internal/listen"
 	"qflow/internal/metrics"
 	"qflow/node"
@@ -34,6 +35,7 @@ type Server struct {
 	*listen.Listener
 	options  Options
 	failures failures
+	jobs     jobs
 }
 
 // Open returns once the server listens.
@@ -49,6 +51,10 @@ func Open(o Options) (_ *Server, err error) {
 	routes.Handle("GET /api/failures/{id}", answer(s.showFailure))
 	routes.Handle("GET /api/failures/{id}/case", answer(s.failureCase))
 	routes.Handle("GET /api/workers", answer(s.workers))
+	routes.Handle("GET /api/jobs", answer(s.listJobs))
+	routes.Handle("GET /api/jobs/{id}", answer(s.showJob))
+	routes.Handle("POST /api/jobs/{id}/kill", answer(s.changeJob((*job.Store).Kill)))
+	routes.Handle("POST /api/jobs/{id}/retry", answer(s.changeJob((*job.Store).Retry)))
 
 	// A probe and a browser's address bar send no token. What they get tells nothing of the flow.
 	o.Listen.Public = func(r *http.Request) bool {

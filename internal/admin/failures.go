@@ -110,6 +110,8 @@ type failureView struct {
 	failureSummary
 	Message  messageView
 	Attempts []attemptView
+	// Job is the one that it became, which has its attempts.
+	Job string
 	// Omitted counts the attempts that are not listed.
 	Omitted int
 	// Case comes along, since the failure may be gone by the time it is wanted.
@@ -151,6 +153,7 @@ func (s *Server) showFailure(r *http.Request) (failureView, error) {
 	all := o.Attempts(o.Ended)
 	shown := worthShowing(all)
 	view := failureView{failureSummary: f.summarize(), Message: viewOf(o.Message), Attempts: []attemptView{}, Omitted: o.Omitted + len(all) - len(shown)}
+	view.Job = o.Result.Properties.Get(xqueue.JobProperty)
 	for _, a := range shown {
 		v := attemptView{
 			ID: a.ID, Parent: a.Sent.Of, Link: a.Sent.Link, Index: a.Sent.Index, Attempt: a.Sent.Attempt, Hedge: a.Sent.Hedge,

@@ -103,7 +103,7 @@ func TestNoCredentialIsShown(t *testing.T) {
 	  "NATS": {"URI": "${LOGIN_URL}"},
 	  "Receiver": [{"Name": "in", "ClassName": "NATSReceiver", "Subject": "ask", "LinkName": "in"}],
 	  "Node": [{"Name": "n", "LinkName": "in", "OutLink": ["null", "null", "null", "web", "echo"], "DisplayMask": 65, "Debug": 1, "Ruleset": [{
-	    "Name": "r", "WaitForAll": true,
+	    "Name": "r", "WaitForAll": true, "DisplayMask": 65,
 	    "SelectedOutLink": ["web", {"LinkTemplate": "echo", "FieldName": "body", "Template": "as ##X-Api-Key##"}]}]}],
 	  "Persister": [
 	    {"Name": "web", "ClassName": "HTTPPersister", "URI": "`+service.URL+`/?api_key=SECRET-query", "Headers": {"Authorization": "Bearer ${WEB}"}, "LinkName": "web"},

@@ -38,7 +38,7 @@ func TestCopiedFailureIsReproducedByReplay(t *testing.T) {
 	d := daemontest.Start(t, nestedFlow)
 	respond(d)
 	b := openTab(t, d.URL)
-	b.await("#failure-list", "No message has failed")
+	b.await("#failure-list", "no recent failure")
 	d.Request("ask", "the first")
 	d.Request("ask", `{"n": 12345678901234567890}`, "Authorization", "Bearer SECRET-token")
 	b.await(".link.is-bad", "100% failed")

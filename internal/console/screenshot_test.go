@@ -1,6 +1,7 @@
 package console_test
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -13,6 +14,8 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"qflow/internal/daemontest"
+	"qflow/worker"
+	"qflow/xqueue"
 )
 
 var screenshots = flag.String("screenshots", "", "write console.png and other pictures of a busy console to this `folder`")
@@ -29,13 +32,16 @@ const busyFlow = `{
     }, {
       "Name": "basket", "JMSPropertyGroup": {"op": "basket"}, "Split": {"JSONPath": "skus"}, "SelectedOutLink": "pricing",
       "Aggregation": [{"FieldName": "Total", "Operation": "sum"}]
+    }, {
+      "Name": "reprice", "JMSPropertyGroup": {"op": "reprice"}, "Split": {"Buckets": 20000}, "SelectedOutLink": "pricing",
+      "Rate": "300/s", "Job": {}
     }]
   }],
   "Persister": [
     {"Name": "us-east", "ClassName": "NATSPersister", "Subject": "stock.us", "LinkName": "us-east"},
     {"Name": "eu-west", "ClassName": "NATSPersister", "Subject": "stock.eu", "LinkName": "eu-west"},
     {"Name": "ap-south", "ClassName": "NATSPersister", "Subject": "stock.ap", "LinkName": "ap-south"},
-    {"Name": "pricing", "ClassName": "NATSPersister", "Subject": "price", "LinkName": "pricing"}
+    {"Name": "pricing", "ClassName": "WorkerPool", "Pool": "pricing", "LinkName": "pricing"}
   ]
 }`
 
@@ -43,11 +49,17 @@ const busyFlow = `{
 func keepBusy(t *testing.T, d *daemontest.Daemon) {
 	after := func(least, spread time.Duration) *nats.Msg {
 		time.Sleep(least + rand.N(spread))
-		return daemontest.Message(`{"Stock":[{"units":12}]}`, "Total", "4.50")
+		return daemontest.Message(`{"Stock":[{"units":12}]}`)
 	}
 	d.Respond("stock.us", func(*nats.Msg) *nats.Msg { return after(2*time.Millisecond, 4*time.Millisecond) })
 	d.Respond("stock.eu", func(*nats.Msg) *nats.Msg { return after(5*time.Millisecond, 12*time.Millisecond) })
-	d.Respond("price", func(*nats.Msg) *nats.Msg { return after(time.Millisecond, 2*time.Millisecond) })
+	for range 2 {
+		work(t, d, "pricing", func(context.Context, worker.Task) (worker.Result, error) {
+			time.Sleep(time.Millisecond + rand.N(2*time.Millisecond))
+			return worker.Result{Properties: xqueue.Props("Total", "4.50")}, nil
+		})
+	}
+	submit(t, d, "shop.batch", "--id", "reprice-nightly", "-H", "op=reprice")
 	d.Respond("stock.ap", func(m *nats.Msg) *nats.Msg {
 		if reply := after(30*time.Millisecond, 55*time.Millisecond); m.Header.Get("region") != "remote" {
 			return reply
@@ -82,18 +94,25 @@ func TestFitsLaptopsAndPhones(t *testing.T) {
 	b := openTab(t, d.URL)
 	b.await(".link", "failed")
 	b.await(".timeline", "retry 1")
+	b.await(".task", "succeeded")
+	b.await("#worker-list", "pricing")
 	if *screenshots != "" {
 		time.Sleep(15 * time.Second) // for the charts to fill
+		b.click("#failure-list .row", "")
+		eval[bool](b, "scrollTo(0, 0), true")
 	}
-	for name, size := range map[string][2]int64{"console": {1280, 1040}, "tablet": {820, 1180}, "phone": {390, 844}} {
-		b.do(chromedp.EmulateViewport(size[0], size[1], chromedp.EmulateScale(1.5)))
+	for _, size := range []struct {
+		name          string
+		width, height int64
+	}{{"console", 1280, 950}, {"tablet", 820, 1180}, {"phone", 390, 844}} {
+		b.do(chromedp.EmulateViewport(size.width, size.height, chromedp.EmulateScale(1.5)))
 		const sticksOut = `[document.documentElement, ...document.querySelectorAll(".card, .part")]
 			.filter(e => e.scrollWidth > e.clientWidth).map(e => e.id || e.className || e.tagName)`
 		if wide := eval[[]string](b, sticksOut); len(wide) > 0 {
-			t.Errorf("at a width of %d, these are wider than their room: %v", size[0], wide)
+			t.Errorf("at a width of %d, these are wider than their room: %v", size.width, wide)
 		}
-		b.save(name, chromedp.CaptureScreenshot())
-		b.save(name+"-whole", chromedp.FullScreenshot(100))
+		b.save(size.name, chromedp.CaptureScreenshot())
+		b.save(size.name+"-whole", chromedp.FullScreenshot(100))
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"qflow/flow"
+	"qflow/internal/secret"
 )
 
 // openTimeout bounds a reload, whose new flow may be waiting for a server.
@@ -116,4 +117,11 @@ func (d *Daemon) State() State {
 		state.Flow = engine.Status()
 	}
 	return state
+}
+
+// Credentials are those of the running flow. Call it only once the daemon has started.
+func (d *Daemon) Credentials() *secret.Set {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.engine.Credentials().Clone()
 }

@@ -129,9 +129,10 @@ func TestReloadUnderLoadAnswersEachRequestOnce(t *testing.T) {
 // hold sends a request whose sub-request is answered only when release is called.
 func hold(t *testing.T, d *daemontest.Daemon) (release func(), answer func() *nats.Msg) {
 	arrived, released := make(chan struct{}), make(chan struct{})
+	arrive := sync.OnceFunc(func() { close(arrived) })
 	d.Respond("echo", func(m *nats.Msg) *nats.Msg {
 		if strings.HasSuffix(string(m.Data), "held") {
-			close(arrived)
+			arrive()
 			<-released
 		}
 		return echo(m)
@@ -207,4 +208,44 @@ func TestBadFileChangesNothingAndSaysWhy(t *testing.T) {
 		t.Errorf("after the file is mended the answer is %q", got)
 	}
 	d.AwaitPage("/api/flow", `"ReloadError":""`)
+}
+
+func TestJobKeepsItsRulesetOverAReload(t *testing.T) {
+	t.Parallel()
+	asJob := func(version int) string {
+		return strings.Replace(flowOf(version, natsReceiver("")), `"Name": "r",`, `"Name": "r", "Job": {}, "RequestTimeout": 60,`, 1)
+	}
+	d := daemontest.Start(t, asJob(0))
+	release, answer := hold(t, d)
+	reload(d, asJob(1), "msg=reloaded")
+	release()
+	for want, submitted := range map[string]*nats.Msg{"0:held": answer(), "1:new": d.Request("ask", "new")} {
+		if result, _ := d.Run("job", "result", submitted.Header.Get("Qflow-Job"), "--wait"); !strings.Contains(result, want) {
+			t.Errorf("want %s, but the result is %s", want, result)
+		}
+	}
+	d.Stop()
+}
+
+func TestStreamLosesNothingOverReloads(t *testing.T) {
+	t.Parallel()
+	const receiver, messages = `{"Name": "in", "ClassName": "JetStreamReceiver", "Stream": "WORK", "Subject": "work", "LinkName": "in"}`, 1000
+	d := daemontest.Start(t, flowOf(0, receiver))
+	var heard sync.Map
+	var count atomic.Int64
+	d.Respond("echo", func(m *nats.Msg) *nats.Msg {
+		_, body, _ := strings.Cut(string(m.Data), ":")
+		if _, again := heard.LoadOrStore(body, true); again {
+			t.Errorf("message %s is run twice", body)
+		}
+		count.Add(1)
+		return echo(m)
+	})
+	for i := range messages {
+		if d.Request("work", strconv.Itoa(i)); i%100 == 50 {
+			reload(d, flowOf(i, receiver), "msg=reloaded")
+		}
+	}
+	natstest.Eventually(t, "all have been run", func() bool { return count.Load() >= messages })
+	d.Stop()
 }

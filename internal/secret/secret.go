@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"qflow/xqueue"
 )
@@ -97,10 +98,10 @@ func mayNameSecret(s string) bool {
 
 // A Set holds credentials, so as to hide them wherever else they turn up: a
 // template may copy one into a body, and a responder may quote it in an error.
-// The zero Set is empty.
+// The zero Set is empty. Once nothing more is added, it is safe for concurrent use.
 type Set struct {
 	values   map[string]bool
-	replacer *strings.Replacer
+	replacer func() *strings.Replacer
 }
 
 // Add takes in credentials. A short one or a plain number is left out, since
@@ -121,7 +122,7 @@ func (s *Set) Add(values ...string) {
 			}
 			quoted, _ := json.Marshal(form)
 			s.values[form], s.values[url.QueryEscape(form)], s.values[string(quoted[1:len(quoted)-1])] = true, true, true
-			s.replacer = nil
+			s.replacer = sync.OnceValue(s.newReplacer)
 		}
 	}
 }
@@ -154,22 +155,23 @@ func (s *Set) AddEnvironment() {
 }
 
 // Clone returns a set that may be added to without changing this one.
-func (s *Set) Clone() *Set { return &Set{values: maps.Clone(s.values)} }
+func (s *Set) Clone() *Set { return &Set{maps.Clone(s.values), s.replacer} }
 
 // Hide returns a text without the set's credentials.
 func (s *Set) Hide(text string) string {
 	if len(s.values) == 0 {
 		return text
 	}
-	if s.replacer == nil {
-		var pairs []string
-		// One credential may begin another, which must not be left half shown.
-		for _, value := range slices.SortedFunc(maps.Keys(s.values), func(a, b string) int { return len(b) - len(a) }) {
-			pairs = append(pairs, value, Hidden)
-		}
-		s.replacer = strings.NewReplacer(pairs...)
+	return s.replacer().Replace(text)
+}
+
+func (s *Set) newReplacer() *strings.Replacer {
+	var pairs []string
+	// One credential may begin another, which must not be left half shown.
+	for _, value := range slices.SortedFunc(maps.Keys(s.values), func(a, b string) int { return len(b) - len(a) }) {
+		pairs = append(pairs, value, Hidden)
 	}
-	return s.replacer.Replace(text)
+	return strings.NewReplacer(pairs...)
 }
 
 // HideIn is [Mask], with the set's credentials hidden too.

@@ -131,6 +131,14 @@ func (h *Hub) Server() string {
 	return ""
 }
 
+// Current is [Hub.Conn] for a caller that must not make the connection. It is nil until that is made.
+func (h *Hub) Current() *nats.Conn {
+	if s := h.current.Load(); s != nil {
+		return s.conn
+	}
+	return nil
+}
+
 // Connected reports whether the connection is up now.
 func (h *Hub) Connected() bool {
 	s := h.current.Load()

@@ -29,7 +29,7 @@ async function choose(id) {
 }
 
 function show() {
-  render(byId("failure-list"), list.length === 0 && empty("No message has failed."), list.map(failure =>
+  render(byId("failure-list"), list.length === 0 && empty("There is no recent failure."), list.map(failure =>
     h("button.row", {onclick: () => choose(failure.ID), "aria-current": failure.ID === shown?.ID},
       h(".line", h("b", failure.Ruleset || failure.Node || "no ruleset"), badge("bad", kinds[failure.Status] ?? "failed"), h("time", clock(failure.Time))),
       h(".cause", failure.Error.replace(`ruleset ${failure.Ruleset}: `, "")))));

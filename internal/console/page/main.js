@@ -3,6 +3,7 @@
 import {call, poll} from "./api.js";
 import {refreshFailures} from "./failures.js";
 import {showGraph} from "./graph.js";
+import {refreshJobs} from "./jobs.js";
 import {showOutage, showOverview} from "./overview.js";
 import {Period} from "./rates.js";
 import {refreshWorkers} from "./workers.js";
@@ -24,4 +25,5 @@ async function refreshFlow() {
 
 poll(1000, refreshFlow, showOutage);
 poll(2000, refreshFailures);
+poll(2000, refreshJobs);
 poll(2000, refreshWorkers);

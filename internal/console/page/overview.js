@@ -19,7 +19,7 @@ export function showOverview(readings, period) {
   render(byId("tiles"),
     tile("Messages", rate(period.rate(entryRulesets, routed)), `${count(sum(rulesets, routed))} in all`,
       sparkline("accent", steps.map(step => step.rate(entryRulesets, routed)))),
-    tile("Failing", h(failing > 0 ? "span.bad" : "span", percent(failing)), `${count(sum(rulesets, failed))} in all`,
+    tile("Failing", h(failing > 0 ? "span.bad" : "span", percent(failing)), `${count(sum(rulesets, failed))} failed in all`,
       sparkline("bad", steps.map(step => step.rate(entryRulesets, failed)))),
     tile("Median time", duration(period.latency(entryRulesets, 0.5)), `p99 ${duration(period.latency(entryRulesets, 0.99))}`,
       sparkline("accent", steps.map(step => step.latency(entryRulesets, 0.5) ?? 0))),

@@ -7,6 +7,7 @@ const tones = {"replied": "good", "failed": "bad", "timed out": "warn", "cancell
 
 // timeline opens the attempt with the id open, and calls toggle with that of one that is clicked.
 export function timeline(failure, open, toggle) {
+  if (failure.Job) return empty(`It ran as the job ${failure.Job}, whose tasks are under Jobs.`);
   if (failure.Attempts.length === 0) return empty("It failed before any sub-request was sent.");
   const whole = failure.Milliseconds, place = ms => `${100 * Math.min(1, ms / whole)}%`;
   const row = ({attempt, depth}) => [
