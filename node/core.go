@@ -196,7 +196,7 @@ func (g *gather) wake(c *core, _ *entry) {
 	switch {
 	case g.stage != mapping:
 		c.fail(g, c.timeoutFault(g))
-	case g.succeeded >= g.needed():
+	case g.succeeded >= g.needed(), g.job != nil && g.job.hadQuorum:
 		c.finish(g, nil)
 	default:
 		c.miss(g, c.timeoutFault(g))

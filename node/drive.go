@@ -74,7 +74,7 @@ func (c *core) assign(s *shift) bool {
 		g.concluding = false
 		s.forward, s.end = g.stage == reducing, g.stage == ended
 		s.heavy = g.job != nil || g.reduces() && (g.held > heavyBytes || g.node.mayStall)
-		s.leave = g.job != nil && g.job.leaving
+		s.leave = g.job != nil && (g.job.leaving || g.overloaded())
 		return true
 	}
 	if s.count = max(0, c.wanted(g)); s.count > 0 {

@@ -25,7 +25,7 @@ type Coordinator interface {
 	// Serve begins to run jobs on these nodes.
 	Serve([]*Node)
 	// HandOn leaves its jobs to other daemons, and takes no more. Tasks that are
-	// out get a short while to finish, or until the context ends.
+	// out get a short while to finish, or until the context ends. It may be called again.
 	HandOn(context.Context)
 	// Close fails the deliveries that it still has. It may be called again.
 	Close()
@@ -49,6 +49,9 @@ type Job struct {
 	JobRun
 	gather *gather
 	ended  func(xqueue.Result, error)
+
+	// hadQuorum says that what was stored before the start would meet the quorum.
+	hadQuorum bool
 
 	// These are the core's.
 	pausing, leaving bool
@@ -114,6 +117,9 @@ func (j *Job) WillRetry() bool { return j.Retries < j.gather.rule.Job.MaxRetry }
 func (j *Job) Start(age time.Duration, ended func(xqueue.Result, error)) {
 	g := j.gather
 	j.ended, g.received = ended, g.node.clock.Now()-age
+	if stored, err := j.Journal.Flush(); err == nil && stored.Total > 0 { // the run will meet an error too
+		j.hadQuorum = stored.Succeeded >= g.rule.Quorum.Needed(stored.Total)
+	}
 	g.node.admit(g, false)
 }
 
@@ -138,6 +144,11 @@ func (j *Job) stop(leave bool) {
 		j.leaving = leave && j.gather.stage != ended
 		c.fail(j.gather, localFault(xqueue.ErrStopping))
 	})
+}
+
+// overloaded reports whether a run ends for lack of memory. It then starts anew, and adopts its tasks.
+func (g *gather) overloaded() bool {
+	return g.verdict != nil && errors.Is(g.verdict.cause, xqueue.ErrOverload)
 }
 
 func (j *Job) pause() { j.pausing, j.gather.inFlight.limit = true, 0 }
@@ -172,7 +183,7 @@ func (j *Job) Route(d *xqueue.Delivery, result xqueue.Result) {
 }
 
 func (j *Job) conclude(result xqueue.Result) {
-	if verdict := j.gather.verdict; verdict != nil && (errors.Is(verdict.cause, xqueue.ErrStopping) || errors.Is(verdict.cause, xqueue.ErrOverload)) {
+	if verdict := j.gather.verdict; verdict != nil && (errors.Is(verdict.cause, xqueue.ErrStopping) || j.gather.overloaded()) {
 		j.ended(result, verdict.cause)
 		return
 	}

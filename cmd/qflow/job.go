@@ -118,7 +118,7 @@ func printResult(ctx context.Context, out *jobPrinter, store *job.Store, id stri
 		err := store.Await(ctx, id, progress.show)
 		if progress.close(); ctx.Err() != nil {
 			return fmt.Errorf("interrupted; job %s goes on", id)
-		} else if err != nil && !errors.Is(err, job.ErrNotFound) { // Result says that better
+		} else if err != nil {
 			return err
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"math"
 
+	"github.com/klauspost/compress/snappy"
+
 	"qflow/internal/journal"
 	"qflow/internal/text"
 	"qflow/ruleset"
@@ -65,6 +67,21 @@ func appendTask(dst []byte, t *taskEntry) []byte {
 		dst = appendText(appendText(dst, t.Cause), t.Item)
 	}
 	return appendValue(dst, t.value)
+}
+
+// largestBatch is far above what a batch can come to, and bounds what a damaged one may claim.
+const largestBatch = 1 << 20
+
+// packTasks compresses a batch. Records are much alike, so the server then stores and caches a fraction.
+func packTasks(records []byte) []byte { return snappy.Encode(nil, records) }
+
+func unpackTasks(body []byte) ([]byte, error) {
+	if size, err := snappy.DecodedLen(body); err == nil && size <= largestBatch {
+		if records, err := snappy.Decode(nil, body); err == nil {
+			return records, nil
+		}
+	}
+	return nil, errDamaged
 }
 
 // A decoder reads a body. Its texts share the body's memory. After a fault it

@@ -1,4 +1,4 @@
-// Package job stores jobs in JetStream. docs/jobs.md describes the format.
+// Package job stores jobs in JetStream. docs/job-format.md describes the format.
 //
 // A job is one subject of one stream: its journal. Every entry is appended on
 // the condition that it follows the entry which its writer last saw, and

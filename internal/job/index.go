@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -54,8 +55,8 @@ func newIndex(s *Store, id string) *index {
 	return &index{store: s, id: id, families: families, origins: []origin{{}}, endings: []int{0}, originOf: map[origin]uint32{}, run: 1}
 }
 
-// apply takes in a stored entry.
-func (x *index) apply(head *Head, body []byte) error {
+// apply takes in a stored entry, with the records that it holds.
+func (x *index) apply(head *Head, records []byte) error {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if root := x.families[""]; root.size != head.Roots {
@@ -69,11 +70,11 @@ func (x *index) apply(head *Head, body []byte) error {
 		return nil
 	}
 	x.batches = append(x.batches, head.Sequence)
-	for d := (decoder{rest: body}); len(d.rest) > 0; {
-		offset := len(body) - len(d.rest)
+	for d := (decoder{rest: records}); len(d.rest) > 0; {
+		offset := len(records) - len(d.rest)
 		t := d.task()
 		f := x.families[t.Parent]
-		if d.err != nil || f == nil || t.Index >= f.size {
+		if d.err != nil || f == nil || t.Index >= f.size || t.State == journal.Pending {
 			return errDamaged
 		}
 		x.settle(f, &t, offset)
@@ -169,7 +170,10 @@ func (x *index) catchUp(ctx context.Context, to Head) error {
 			if head.Entry != x.read.Entry+1 || head.Key != to.Key {
 				return fmt.Errorf("%w: entry %d is missing or unreadable", errDamaged, x.read.Entry+1)
 			}
-			if err := x.apply(&head, body); err != nil {
+			if head.Holds == someTasks {
+				body, err = unpackTasks(body)
+			}
+			if err = cmp.Or(err, x.apply(&head, body)); err != nil {
 				return err
 			}
 			x.read = head
@@ -189,7 +193,13 @@ func (x *index) entry(ctx context.Context, p journal.Place) (taskEntry, error) {
 	sequence := x.batches[s.batch]
 	x.mu.Unlock()
 
-	body, err := x.cache.get(sequence, func() ([]byte, error) { return x.store.body(ctx, x.id, sequence) })
+	body, err := x.cache.get(sequence, func() ([]byte, error) {
+		packed, err := x.store.body(ctx, x.id, sequence)
+		if err != nil {
+			return nil, err
+		}
+		return unpackTasks(packed)
+	})
 	if err != nil {
 		return taskEntry{}, err
 	}

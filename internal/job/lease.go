@@ -68,6 +68,15 @@ func (l *Lease) Claim(o *Owner) error {
 	return err
 }
 
+// Submission reads what the job was submitted with. It needs no claim.
+func (l *Lease) Submission() (s Submission, err error) {
+	err = l.insist(func() error {
+		s, err = l.store.submission(l.ctx, l.found)
+		return err
+	})
+	return s, err
+}
+
 // Load reads what earlier owners stored. They can append nothing after the claim.
 func (l *Lease) Load() error {
 	if l.found.Entry == 1 { // only the submission
@@ -92,7 +101,7 @@ func (l *Lease) Close() {
 func (l *Lease) insist(try func() error) error {
 	for complained := false; ; complained = true {
 		err := try()
-		if err == nil || final(err) || errors.Is(err, blob.ErrNotFound) || errors.Is(err, xqueue.ErrTooLarge) || l.ctx.Err() != nil {
+		if err == nil || lasting(err) || l.ctx.Err() != nil {
 			if complained && err == nil {
 				l.log.Info("the job store works again")
 			}
@@ -105,6 +114,11 @@ func (l *Lease) insist(try func() error) error {
 			return err
 		}
 	}
+}
+
+// lasting reports whether an error would outlast any outage.
+func lasting(err error) bool {
+	return final(err) || errors.Is(err, blob.ErrNotFound) || errors.Is(err, xqueue.ErrTooLarge)
 }
 
 func (l *Lease) takeTurn() error {
@@ -127,7 +141,11 @@ func (l *Lease) change(holds content, body []byte, edit func(*Head)) error {
 	}
 	head := l.plannedHead().next(holds)
 	edit(&head)
-	err := l.insist(func() error { return l.store.append(l.ctx, &head, body) })
+	stored := body
+	if holds == someTasks {
+		stored = packTasks(body)
+	}
+	err := l.insist(func() error { return l.store.append(l.ctx, &head, stored) })
 	if err == nil && holds == someTasks {
 		err = l.apply(&head, body)
 	}
@@ -156,9 +174,9 @@ func (l *Lease) Confirm() error {
 	return l.change(nothing, nil, func(h *Head) { h.InFlight = inFlight })
 }
 
-// Release lets any daemon claim the job at once.
-func (l *Lease) Release() error {
-	return l.change(nothing, nil, func(h *Head) { h.Owner, h.InFlight = "", 0 })
+// Release lets any daemon claim the job, with so many tasks still out.
+func (l *Lease) Release(left int) error {
+	return l.change(nothing, nil, func(h *Head) { h.Owner, h.InFlight = "", left })
 }
 
 // Requeue ends a run that failed. The job keeps its place in the line.

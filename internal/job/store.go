@@ -36,6 +36,9 @@ func New(conn *nats.Conn) (*Store, error) {
 
 // Create makes the stream if it is missing, and refuses one that could lose entries.
 func (s *Store) Create(ctx context.Context) error {
+	if most := s.js.Conn().MaxPayload(); most < leastPayload {
+		return fmt.Errorf("jobs need a server whose max_payload is at least %d bytes, not %d", leastPayload, most)
+	}
 	var stream jetstream.Stream
 	err := persist(ctx, func(ctx context.Context) (err error) {
 		stream, err = streams.Ensure(ctx, s.js, jetstream.StreamConfig{
@@ -49,9 +52,10 @@ func (s *Store) Create(ctx context.Context) error {
 	}
 	c := stream.CachedInfo().Config
 	dropsOld := c.Discard == jetstream.DiscardOld && (c.MaxBytes > 0 || c.MaxMsgs > 0) || c.MaxMsgsPerSubject > 0 || c.MaxAge > 0
-	if dropsOld || c.Retention != jetstream.LimitsPolicy || c.AllowDirect || !slices.Contains(c.Subjects, journalPrefix+"*") {
+	refusesLarge := c.MaxMsgSize > 0 && int(c.MaxMsgSize) < 8*s.inlineLimit()
+	if dropsOld || refusesLarge || c.Retention != jetstream.LimitsPolicy || c.AllowDirect || !slices.Contains(c.Subjects, journalPrefix+"*") {
 		return fmt.Errorf("the stream %s could lose jobs: it needs the subject %s*, retention by limits, discard of new messages, "+
-			"no limit by age or by subject, and no direct reads", streamName, journalPrefix)
+			"no limit by age, by subject or on a message's size, and no direct reads", streamName, journalPrefix)
 	}
 	return nil
 }
@@ -76,33 +80,47 @@ func (s *Store) Submit(ctx context.Context, id, flow, node, rcField string, rule
 	}
 	source, sourceErr := s.put(ctx, head.Key, xqueue.Message{Body: []byte(rule.Job.Source)})
 	message, err := s.put(ctx, head.Key, m)
-	if err = cmp.Or(sourceErr, err); err != nil {
-		return head, err
+	stored := head
+	if err = cmp.Or(sourceErr, err); err == nil {
+		stored, err = s.begin(ctx, head, appendValue(appendValue(appendText(nil, rcField), source), message))
 	}
-	body := appendValue(appendValue(appendText(nil, rcField), source), message)
+	if source.object+message.object != "" && (err != nil || stored.Key != head.Key) {
+		s.discardUnused(ctx, head)
+	}
+	switch {
+	case err != nil:
+	case stored.State == Unreadable:
+		err = fmt.Errorf("that id is taken by a job that cannot be read: %s", stored.Error)
+	case stored.Flow != flow || stored.Node != node || stored.Ruleset != rule.Name:
+		err = fmt.Errorf("that id is taken by a job of ruleset %s in flow %s: choose another", stored.Ruleset, stored.Flow)
+	}
+	return stored, err
+}
+
+// begin appends a job's first entry, or returns the head of the job that has its id.
+func (s *Store) begin(ctx context.Context, head Head, body []byte) (Head, error) {
 	for {
 		if err := s.append(ctx, &head, body); !errors.Is(err, ErrOvertaken) {
 			return head, err
 		}
-		first, _, err := s.last(ctx, id)
+		first, _, err := s.last(ctx, head.ID)
 		if err == nil && first.State == Deleted {
 			err = cmp.Or(s.Delete(ctx, first), ErrNotFound)
 		}
-		if errors.Is(err, ErrNotFound) { // the id has just become free
-			continue
+		if !errors.Is(err, ErrNotFound) { // else the id has just become free
+			return first, err
 		}
-		if err == nil && first.Key != head.Key && source.object+message.object != "" {
-			err = s.bucket.DeleteAll(ctx, head.Key+"/")
-		}
-		if err == nil && (first.Flow != flow || first.Node != node || first.Ruleset != rule.Name) {
-			err = fmt.Errorf("that id is taken by a job of ruleset %s in flow %s: choose another", first.Ruleset, first.Flow)
-		}
-		return first, err
 	}
 }
 
-// Submission reads what a job was submitted with.
-func (s *Store) Submission(ctx context.Context, head Head) (Submission, error) {
+// discardUnused removes the large values of a submission, if it is known not to have been stored.
+func (s *Store) discardUnused(ctx context.Context, head Head) {
+	if last, _, err := s.last(ctx, head.ID); errors.Is(err, ErrNotFound) || err == nil && last.Key != head.Key {
+		_ = s.bucket.DeleteAll(ctx, head.Key+"/") // they only take room
+	}
+}
+
+func (s *Store) submission(ctx context.Context, head Head) (Submission, error) {
 	body, err := s.body(ctx, head.ID, head.First)
 	d := decoder{rest: body}
 	rcField, sourceValue, messageValue := d.text(), d.value(), d.value()
@@ -150,7 +168,7 @@ func (s *Store) Result(ctx context.Context, id string) (xqueue.Result, error) {
 	case !head.State.Finished():
 		return xqueue.Result{}, stateErrorf("job %s has no result yet: it is %s, with %d of %d tasks done", id, head.State, head.Succeeded, head.Total)
 	case head.Holds != aResult: // it was ended from outside, and so reached no link
-		submission, err := s.Submission(ctx, head)
+		submission, err := s.submission(ctx, head)
 		m := submission.Message
 		m.Properties = m.Properties.With(xqueue.Props(xqueue.JobProperty, id, xqueue.RepliesProperty, fmt.Sprintf("%d/%d", head.Succeeded, head.Total))...)
 		return m.Failed(submission.RCField, xqueue.LocalCode, errors.New(head.Error)), err

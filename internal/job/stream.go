@@ -172,7 +172,10 @@ func (s *Store) body(ctx context.Context, id string, sequence uint64) (body []by
 
 // inlineLimit bounds a message that stays in its entry, and is the size at
 // which a batch of tasks is full. Twice that, and a head, fit one NATS message.
-func (s *Store) inlineLimit() int { return int(min(128<<10, s.js.Conn().MaxPayload()/4)) }
+func (s *Store) inlineLimit() int { return int(min(128<<10, s.js.Conn().MaxPayload()/8)) }
+
+// leastPayload is the smallest max_payload that every entry fits.
+const leastPayload = 16 << 10
 
 // put makes a value of a message. A large one goes to the bucket first, under
 // the job's key and a name that no other writer has.

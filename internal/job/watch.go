@@ -106,18 +106,20 @@ func (s *Store) watch(ctx context.Context, filter string, w Watcher) error {
 	}
 }
 
-// snapshot reads as far as the stream's leader had come when it began.
+// snapshot reads as far as the stream's leader has come. It asks that once the
+// cursor is open: a job that appended in between would else lie beyond the end.
 func (s *Store) snapshot(ctx context.Context, filter string) (*cursor, []Head, error) {
+	c, err := s.openCursor(ctx, jetstream.ConsumerConfig{FilterSubject: filter, DeliverPolicy: jetstream.DeliverLastPerSubjectPolicy, HeadersOnly: true})
+	if err != nil {
+		return nil, nil, err
+	}
 	bounded, cancel := context.WithTimeout(ctx, tryTime)
 	defer cancel()
 	var end uint64
 	if last, err := s.lastRaw(bounded, filter); err == nil {
 		end = last.Sequence
 	} else if !errors.Is(err, ErrNotFound) {
-		return nil, nil, err
-	}
-	c, err := s.openCursor(ctx, jetstream.ConsumerConfig{FilterSubject: filter, DeliverPolicy: jetstream.DeliverLastPerSubjectPolicy, HeadersOnly: true})
-	if err != nil {
+		c.close(ctx)
 		return nil, nil, err
 	}
 	byID := map[string]Head{}
@@ -154,9 +156,12 @@ func (l *listing) Reset(heads []Head) bool {
 	return false
 }
 
-// Await tells of each change to a job, and returns once it is no longer open.
-// It outlasts any outage of the server.
+// Await tells of each change to an open job, and returns once it is no longer open.
+// Once it has found the job, it outlasts any outage of the server.
 func (s *Store) Await(ctx context.Context, id string, changed func(Status)) error {
+	if head, err := s.Get(ctx, id); err != nil || !head.State.Open() {
+		return err
+	}
 	for {
 		err := s.watch(ctx, subjectOf(id), awaiting(changed))
 		if err == nil || final(err) || ctx.Err() != nil {

@@ -35,7 +35,11 @@ func answer(w http.ResponseWriter, result xqueue.Result) {
 	header["X-Content-Type-Options"], header["Content-Security-Policy"] = noSniff, sandbox
 	// These fail only for a caller that has gone.
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTimeout))
-	w.WriteHeader(cmp.Or(int(result.Status), http.StatusOK))
+	success := http.StatusOK
+	if _, receipt := result.Properties.Lookup(xqueue.JobProperty); receipt {
+		success = http.StatusAccepted
+	}
+	w.WriteHeader(cmp.Or(int(result.Status), success))
 	_, _ = w.Write(result.Body)
 }
 

@@ -24,8 +24,9 @@ type known struct {
 	job.Head
 	// heard is when its last entry came, and asked when its owner was last looked for.
 	heard, asked time.Time
-	ownerGone    bool
-	// unfit is when this daemon first found that it cannot run it.
+	// vacated is when its owner was found to be gone, if it was.
+	vacated time.Time
+	// unfit is when this daemon found that it cannot run it, unless another has had it since.
 	unfit time.Time
 	// notBefore spaces this daemon's tries.
 	notBefore time.Time
@@ -94,10 +95,10 @@ func (c *coordinator) note(head job.Head) *known {
 		}
 	}
 	if k.State != head.State || k.Owner != head.Owner {
-		k.notBefore = time.Time{}
+		k.notBefore, k.unfit = time.Time{}, time.Time{}
 		c.look()
 	}
-	k.Head, k.heard, k.ownerGone = head, time.Now(), false
+	k.Head, k.heard, k.vacated = head, time.Now(), time.Time{}
 	taken := head.State == job.Killed || head.Owner != "" && head.Owner != c.owner.ID
 	if r := b.running[head.ID]; r != nil && taken && head.Sequence > r.found.Sequence {
 		r.cancel() // sooner than its next append would tell it

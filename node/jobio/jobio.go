@@ -30,6 +30,7 @@ type coordinator struct {
 	loops     sync.WaitGroup
 	// leaving is closed when the runs are to pause, and left when they are to end.
 	leaving, left chan struct{}
+	handOnOnce    sync.Once
 	runs          sync.WaitGroup
 
 	submissions chan *submission
@@ -109,6 +110,10 @@ const (
 )
 
 func (c *coordinator) HandOn(ctx context.Context) {
+	c.handOnOnce.Do(func() { c.handOn(ctx) })
+}
+
+func (c *coordinator) handOn(ctx context.Context) {
 	c.mu.Lock()
 	close(c.leaving)
 	c.mu.Unlock()

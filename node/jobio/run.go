@@ -24,6 +24,8 @@ type run struct {
 
 	lease   *job.Lease
 	current atomic.Pointer[node.Job]
+	// tasksLeft were still out when it handed the job on.
+	tasksLeft int
 }
 
 // errLeft says that the job is to go to another daemon.
@@ -39,9 +41,9 @@ func (r *run) own(ctx context.Context) (unfit, err error) {
 		}
 		return 0
 	}
-	newJob, unfit := r.prepare(ctx)
-	if ctx.Err() != nil || errors.Is(unfit, xqueue.ErrOverload) {
-		return nil, unfit
+	newJob, unfit := r.prepare()
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
 	} else if unfit != nil && !r.lastChance {
 		return unfit, unfit
 	}
@@ -56,20 +58,20 @@ func (r *run) own(ctx context.Context) (unfit, err error) {
 	case err == nil:
 		return nil, nil
 	case isClosed(r.lease.Lost()):
-		r.log.Info("the job is no longer this daemon's", "cause", r.lease.Err())
+		r.letGo()
 		return nil, err
 	case errors.Is(err, errLeft):
 		_, _ = r.lease.Flush() // an error is the release's too
 		r.log.Info("job handed on")
-		return nil, r.lease.Release()
+		return nil, r.lease.Release(r.tasksLeft)
 	}
 	r.log.Error("job failed", "cause", err)
 	return nil, r.lease.Abort(err)
 }
 
 // prepare reads the submission, and checks that its ruleset fits this flow.
-func (r *run) prepare(ctx context.Context) (newJob func() (*node.Job, error), err error) {
-	submission, err := r.store.Submission(ctx, r.found)
+func (r *run) prepare() (newJob func() (*node.Job, error), err error) {
+	submission, err := r.lease.Submission()
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the submission: %w", err)
 	}
@@ -176,22 +178,38 @@ func (r *run) execute(j *node.Job) (xqueue.Result, error) {
 			j.Pause()
 			leaving = nil
 		case <-r.left:
+			r.tasksLeft = j.Running()
 			j.Leave()
 			return xqueue.Result{}, errLeft
 		case <-r.lease.Lost():
-			r.drop(j)
 			return xqueue.Result{}, r.lease.Err()
 		}
 	}
 }
 
-// drop cancels the tasks of a job that has ended. Those of one that has a new
-// owner are left for it to adopt.
-func (r *run) drop(j *node.Job) {
-	if last, err := r.store.Get(r.ctx, r.found.ID); r.ctx.Err() != nil || err == nil && last.State == job.Running && last.Run == r.found.Run {
-		j.Leave()
-	} else {
-		j.Cancel()
+// letGo ends a run that has lost its lease. It cancels the tasks of a job that
+// has ended, and else leaves them for the next owner to adopt.
+func (r *run) letGo() {
+	j := r.current.Load()
+	if j != nil {
+		j.Pause()
+	}
+	last, err := r.store.Get(r.ctx, r.found.ID)
+	end := (*node.Job).Leave
+	switch {
+	case err == nil && last.State == job.Killed:
+		r.log.Info("job killed")
+		end = (*node.Job).Cancel
+	case errors.Is(err, job.ErrNotFound), err == nil && (last.Key != r.found.Key || last.Run != r.found.Run || !last.State.Open()):
+		r.log.Info("the job has ended elsewhere")
+		end = (*node.Job).Cancel
+	case err == nil && last.Owner != r.owner.ID:
+		r.log.Warn("the job was taken over", "daemon", last.Daemon)
+	default:
+		r.log.Warn("the job is left for its next owner", "cause", r.lease.Err())
+	}
+	if j != nil {
+		end(j)
 	}
 }
 

@@ -12,6 +12,10 @@ const (
 	tick = 250 * time.Millisecond
 	// suspicion is the silence after which an owner is looked for.
 	suspicion = job.Heartbeat + time.Second
+	// Workers offer a daemon's tasks for adoption within orphanTime of its death,
+	// and within handoverTime of its asking. An earlier claim would run them twice.
+	orphanTime   = 3 * time.Second
+	handoverTime = 500 * time.Millisecond
 	// unfitTime is how long a job that this daemon cannot run is left for one
 	// that can, as in a rolling deploy. Then it fails.
 	unfitTime = 3 * job.LeaseTime
@@ -67,8 +71,13 @@ func (c *coordinator) claimDue() (wait time.Duration) {
 // vacant reports whether a job is nobody's, and looks for an owner that may be gone.
 func (c *coordinator) vacant(k *known, now time.Time) bool {
 	silence := now.Sub(k.heard)
-	if k.Owner == "" || k.Owner == c.owner.ID || k.ownerGone || silence > job.LeaseTime {
+	switch {
+	case k.Owner == "":
+		return k.InFlight == 0 || silence > handoverTime
+	case k.Owner == c.owner.ID || silence > job.LeaseTime:
 		return true
+	case !k.vacated.IsZero(): // it died before that, and within a heartbeat of its last entry
+		return now.Sub(k.vacated) > orphanTime || silence > job.Heartbeat+orphanTime
 	}
 	// A daemon that has just started may well be the successor of that owner.
 	if k.asked.IsZero() || silence > suspicion && now.Sub(k.asked) > time.Second {
@@ -79,7 +88,7 @@ func (c *coordinator) vacant(k *known, now time.Time) bool {
 			c.mu.Lock()
 			defer c.mu.Unlock()
 			if gone && k.Sequence == sequence {
-				k.ownerGone = true
+				k.vacated = time.Now()
 				c.look()
 			}
 		})
@@ -103,7 +112,7 @@ func (c *coordinator) startRun(k *known) {
 		defer c.mu.Unlock()
 		delete(c.board.running, r.found.ID)
 		c.look()
-		if unfit != nil && k.unfit.IsZero() {
+		if unfit != nil && k.unfit.IsZero() && c.board.byID[k.ID] == k {
 			k.unfit = time.Now()
 			r.log.Warn("this daemon cannot run the job, which fails unless another takes it", "within", unfitTime, "cause", unfit)
 		}

@@ -3,6 +3,7 @@ package jobio
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -86,6 +87,9 @@ func (s *submission) submit() {
 	defer cancel()
 	d := s.delivery
 	head, err := s.store.Submit(ctx, s.id, s.env.Flow, s.node.Name(), s.node.RCField(), s.rule, d.Message)
+	if _, attempt := d.Source.Identity(); err == nil && !d.Receipt && attempt > 1 && head.State == job.Failed {
+		head, err = s.retry(ctx)
+	}
 	switch {
 	case err != nil && s.ctx.Err() != nil:
 		s.fail(xqueue.ErrStopping)
@@ -98,6 +102,15 @@ func (s *submission) submit() {
 	default:
 		s.await(head)
 	}
+}
+
+// retry is for a sub-request that is tried again. It would else only hear the same failure.
+func (s *submission) retry(ctx context.Context) (job.Head, error) {
+	_, err := s.store.Retry(ctx, s.id)
+	if _, alreadyRetried := errors.AsType[*job.StateError](err); err != nil && !alreadyRetried {
+		return job.Head{}, err
+	}
+	return s.store.Get(ctx, s.id)
 }
 
 func (s *submission) fail(cause error) {
@@ -126,6 +139,9 @@ func (s *submission) Release(uint64) {
 func (s *submission) await(head job.Head) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.settled.Load() {
+		return
+	}
 	s.key = head.Key
 	s.waiters[s.key] = append(s.waiters[s.key], s)
 	if k := s.board.byID[s.id]; k != nil && k.Key == head.Key && k.Sequence > head.Sequence {
