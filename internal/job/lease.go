@@ -71,7 +71,7 @@ func (l *Lease) Claim(o *Owner) error {
 // Submission reads what the job was submitted with. It needs no claim.
 func (l *Lease) Submission() (s Submission, err error) {
 	err = l.insist(func() error {
-		s, err = l.store.submission(l.ctx, l.found)
+		s, err = l.store.Submission(l.ctx, l.found)
 		return err
 	})
 	return s, err

@@ -120,7 +120,8 @@ func (s *Store) discardUnused(ctx context.Context, head Head) {
 	}
 }
 
-func (s *Store) submission(ctx context.Context, head Head) (Submission, error) {
+// Submission reads what a job was submitted with.
+func (s *Store) Submission(ctx context.Context, head Head) (Submission, error) {
 	body, err := s.body(ctx, head.ID, head.First)
 	d := decoder{rest: body}
 	rcField, sourceValue, messageValue := d.text(), d.value(), d.value()
@@ -168,7 +169,7 @@ func (s *Store) Result(ctx context.Context, id string) (xqueue.Result, error) {
 	case !head.State.Finished():
 		return xqueue.Result{}, stateErrorf("job %s has no result yet: it is %s, with %d of %d tasks done", id, head.State, head.Succeeded, head.Total)
 	case head.Holds != aResult: // it was ended from outside, and so reached no link
-		submission, err := s.submission(ctx, head)
+		submission, err := s.Submission(ctx, head)
 		m := submission.Message
 		m.Properties = m.Properties.With(xqueue.Props(xqueue.JobProperty, id, xqueue.RepliesProperty, fmt.Sprintf("%d/%d", head.Succeeded, head.Total))...)
 		return m.Failed(submission.RCField, xqueue.LocalCode, errors.New(head.Error)), err
