@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -198,4 +199,22 @@ func TestReplicas(t *testing.T) {
 	if others := s.Consumer("IN", "shop_in").Cluster.Replicas; len(others) != 1 {
 		t.Errorf("it has %d more replicas", len(others))
 	}
+}
+
+func TestAStreamMessageIsAckedOnceItsJobIsStored(t *testing.T) {
+	s := newSite(t)
+	s.outputStreams(1)
+	requests := s.Listen("work")
+	s.daemon(strings.Replace(streamFlow(""), `"RequestTimeout"`, `"Job": {}, "RequestTimeout"`, 1))
+	for round := range 2 {
+		s.Store("in", strconv.Itoa(round))
+		request := next(t, requests)
+		s.Stored("IN", 0)
+		must(t, request.Respond(request.Data))
+		s.Stored("DONE", round+1)
+		// The next message has the same sequence, and is another job.
+		must(t, s.JS.DeleteStream(t.Context(), "IN"))
+		s.Stored("IN", 0)
+	}
+	s.wantEachNumberOnce(2)
 }
