@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"qflow/xqueue"
 )
@@ -16,6 +17,12 @@ type Pool struct {
 	handle      func(context.Context, *xqueue.Delivery)
 	concurrency int
 	workers     sync.WaitGroup
+	// Idle workers wait on handoff until closing, since growing a new one's stack
+	// takes a good part of a short task.
+	handoff   chan *task
+	closing   chan struct{}
+	closeOnce sync.Once
+	idle      atomic.Int32
 
 	mu      sync.Mutex
 	running int
@@ -34,7 +41,7 @@ type task struct {
 // after its context ends, which means that the delivery was cancelled. If it
 // panics, the delivery fails.
 func New(concurrency int, handle func(context.Context, *xqueue.Delivery)) *Pool {
-	return &Pool{handle: handle, concurrency: concurrency}
+	return &Pool{handle: handle, concurrency: concurrency, handoff: make(chan *task), closing: make(chan struct{})}
 }
 
 // Consume starts or queues the work for a delivery.
@@ -50,20 +57,43 @@ func (p *Pool) Consume(d *xqueue.Delivery) {
 		t.place = p.waiting.PushBack(t)
 	default:
 		p.running++
-		p.workers.Go(func() { p.work(t) })
+		select {
+		case p.handoff <- t:
+		default:
+			p.workers.Go(func() { p.work(t) })
+		}
 	}
 }
 
 // Close waits for the work in progress.
 func (p *Pool) Close() error {
+	p.closeOnce.Do(func() { close(p.closing) })
 	p.workers.Wait()
 	return nil
 }
 
 func (p *Pool) work(t *task) {
-	for ; t != nil; t = p.next() {
+	for t != nil {
 		Call(t.ctx, t.delivery, p.handle)
 		t.cancel()
+		if t = p.next(); t == nil {
+			t = p.await()
+		}
+	}
+}
+
+// await returns nil once the pool closes, or at once if enough workers are idle.
+func (p *Pool) await() *task {
+	const mostIdle = 16
+	defer p.idle.Add(-1)
+	if p.idle.Add(1) > mostIdle {
+		return nil
+	}
+	select {
+	case t := <-p.handoff:
+		return t
+	case <-p.closing:
+		return nil
 	}
 }
 
