@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"qflow/internal/config"
@@ -49,7 +50,8 @@ type Engine struct {
 
 	line *line
 	// replaced is closed when the engine before this one has stopped.
-	replaced <-chan struct{}
+	replaced     <-chan struct{}
+	hasSuccessor atomic.Bool
 
 	heartbeats                  sync.WaitGroup
 	stopped                     chan struct{}
@@ -205,8 +207,12 @@ func (e *Engine) Stop(ctx context.Context) (err error) {
 
 func (e *Engine) stop(ctx context.Context) error {
 	errs := []error{e.stopReceivers(ctx)}
-	e.jobs.HandOn(ctx)
+	if e.hasSuccessor.Load() {
+		e.jobs.HandOn(ctx)
+	}
+	// Without one, jobs go on while a message may be waiting for their results.
 	drained := e.traffic.drain(ctx)
+	e.jobs.HandOn(ctx)
 	if e.jobs.Close(); !drained && e.graph != nil {
 		for _, d := range e.doors {
 			if r, ok := d.receiver.(node.Recaller); ok {

@@ -25,6 +25,7 @@ func (e *Engine) Replace(ctx context.Context, f *Flow) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
+	e.hasSuccessor.Store(true)
 	if err := e.stopReceivers(ctx); err != nil {
 		e.log.Warn("a receiver of the old flow did not stop cleanly", "cause", err)
 	}

@@ -33,7 +33,15 @@ func (a *attempt) Ended(reply xqueue.Result) {
 
 func (a *attempt) takeAside(reply xqueue.Result) {
 	n := a.task.gather.node
-	if err := n.aside(reply.Size(), func() { a.take(&reply, true) }); err != nil {
+	switch err := n.aside(reply.Size(), func() { a.take(&reply, true) }); {
+	case err == nil:
+	case a.task.gather.job != nil: // the run starts anew, rather than record a failure that is not the task's
+		a.task.gather.job.change(func(c *core) {
+			if a.state == sent {
+				c.fail(a.task.gather, localFault(err))
+			}
+		})
+	default:
 		refusal := xqueue.Message{}.Failed(n.spec.RCField, xqueue.LocalCode, err)
 		a.take(&refusal, false)
 	}
