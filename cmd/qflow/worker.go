@@ -76,7 +76,7 @@ func (f *workerFlags) run(cmd *cobra.Command, words []string) error {
 		return err
 	}
 	if f.persistent {
-		processes := &runner.Persistent{Args: words, Stderr: os.Stderr}
+		processes := &runner.Persistent{Args: words, Stderr: os.Stderr, Log: log}
 		defer processes.Close()
 		return f.work(cmd.Context(), processes.Handle, log)
 	}

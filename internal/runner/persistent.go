@@ -1,10 +1,12 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -24,6 +26,8 @@ const (
 	attemptProperty = "Qflow-Attempt"
 )
 
+var errOneLine = errors.New("write exactly one line for each line read")
+
 // exitTime is how long a process has to exit once its input or output has closed.
 const exitTime = time.Second
 
@@ -34,6 +38,7 @@ type Persistent struct {
 	Args []string
 	// Stderr gets the processes' standard error.
 	Stderr *os.File
+	Log    *slog.Logger
 
 	mu   sync.Mutex
 	idle []*process
@@ -98,7 +103,10 @@ func (s *Persistent) take() (*process, error) {
 		s.idle = s.idle[:last]
 		s.mu.Unlock()
 		select {
-		case <-p.replies: // it has ended, or written a line that the next task would take for its own
+		case extra, open := <-p.replies:
+			if open { // the next task would take that line for its own
+				s.Log.Warn("replacing a process that wrote a second line for one task", "cause", cmp.Or(extra.err, errOneLine))
+			}
 		case <-p.Exited():
 		default:
 			return p, nil
@@ -182,7 +190,7 @@ func (p *process) exchange(ctx context.Context, task worker.Task) (xqueue.Messag
 
 func (r reply) check(task worker.Task) (xqueue.Message, error) {
 	if id, echoed := r.Properties.Lookup(idProperty); echoed && id != task.ID {
-		return xqueue.Message{}, errors.New("it answered another task: write exactly one line for each line read")
+		return xqueue.Message{}, fmt.Errorf("it answered another task: %w", errOneLine)
 	}
 	r.Properties = r.Properties.Without(func(name string) bool { return name == idProperty || name == attemptProperty })
 	return r.Message, r.err
