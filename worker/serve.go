@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -92,6 +93,7 @@ func (w *worker) serve(ctx context.Context) error {
 	for stop := ctx.Done(); ; {
 		select {
 		case <-w.send:
+			runtime.Gosched() // quick tasks that end meanwhile share the write
 		case <-ticker.C:
 			if w.conn.IsClosed() {
 				return nats.ErrConnectionClosed
