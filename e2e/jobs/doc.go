@@ -1,0 +1,2 @@
+// Package jobs tests durable jobs with real daemons, servers and signals.
+package jobs
