@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"qflow/internal/timeline"
 	"qflow/node"
 	"qflow/xqueue"
 )
@@ -47,17 +48,18 @@ func (t *traffic) drain(ctx context.Context) bool {
 // A visit stands between a message's source and the flow. It sees the message
 // leave, whether it ends or is cancelled.
 type visit struct {
-	engine    *Engine
-	observing *observing
-	source    xqueue.Source
-	inner     xqueue.Delivery
-	left      atomic.Bool
+	engine      *Engine
+	observation *Observation
+	timeline    *timeline.Timeline
+	source      xqueue.Source
+	inner       xqueue.Delivery
+	left        atomic.Bool
 }
 
 // begin sends in a message that has arrived, or refuses it if the engine was not open.
 func (v *visit) begin(open bool, link *xqueue.Link, send func(*xqueue.Link, *xqueue.Delivery)) {
 	v.inner.Source = v
-	v.observing = v.engine.observe(link.Name, &v.inner.Message)
+	v.observe(link.Name)
 	if open {
 		send(link, &v.inner)
 		return
@@ -76,7 +78,7 @@ func refuse(d *xqueue.Delivery, cause error) {
 func (v *visit) Ended(r xqueue.Result) {
 	if !v.left.Swap(true) {
 		v.source.Ended(r)
-		v.observing.end(r)
+		v.observeEnd(&r)
 		v.engine.traffic.leave()
 	}
 }
@@ -86,7 +88,7 @@ func (v *visit) Identity() (string, int) { return v.source.Identity() }
 func (v *visit) Release(uint64) {
 	if !v.left.Swap(true) {
 		v.inner.Cancel()
-		v.observing.end(Result{})
+		v.observeEnd(&Result{})
 		v.engine.traffic.leave()
 	}
 }

@@ -2,6 +2,7 @@ package flow
 
 import (
 	"slices"
+	"sync"
 	"time"
 
 	"qflow/internal/timeline"
@@ -39,6 +40,7 @@ type Observation struct {
 	*timeline.Story
 
 	engine *Engine
+	span   Span
 }
 
 // Time is the wall time of a reading of the flow's clock.
@@ -51,46 +53,41 @@ func (o *Observation) Clone() *Observation {
 	return &clone
 }
 
-// An observing is an observation in the making.
-type observing struct {
-	Observation
-	timeline timeline.Timeline
-	span     Span
-}
+// Few observations are kept, so their memory goes round. A timeline's cannot:
+// a node may still come to it after its message has ended.
+var observations = sync.Pool{New: func() any { return new(Observation) }}
 
 // observe begins to observe a message that is about to enter, if anybody wants that.
-func (e *Engine) observe(link string, m *Message) *observing {
+func (v *visit) observe(link string) {
+	e, m := v.engine, &v.inner.Message
 	observer := e.options.Observer
 	if observer == nil {
-		return nil
+		return
 	}
-	o := &observing{Observation: Observation{Link: link, Began: e.clock.Now(), engine: e}}
-	o.timeline.Open(&observer.Limits)
+	o := observations.Get().(*Observation)
+	v.observation, v.timeline = o, timeline.Open(&observer.Limits)
 	if observer.Trace != nil {
 		if m.Properties, o.span = observer.Trace(link, m.Properties); o.span != nil {
-			o.timeline.Stamp = o.span.Stamp
+			v.timeline.Stamp = o.span.Stamp
 		}
 	}
-	o.Message = *m
-	return o
+	o.Link, o.Message, o.Began, o.engine = link, *m, e.clock.Now(), e
 }
 
-func (o *observing) end(r Result) {
+func (v *visit) observeEnd(r *Result) {
+	o := v.observation
 	if o == nil {
 		return
 	}
-	o.Story, o.Result, o.Ended = o.timeline.Close(), r, o.engine.clock.Now()
+	o.Story, o.Result, o.Ended = v.timeline.Close(), *r, v.engine.clock.Now()
 	if o.span != nil {
-		o.span.End(&o.Observation)
+		o.span.End(o)
 	}
-	o.engine.options.Observer.Ended(&o.Observation)
+	v.engine.options.Observer.Ended(o)
 	o.Recycle()
+	*o = Observation{}
+	observations.Put(o)
 }
 
 // Mark gives the nodes the message's timeline.
-func (v *visit) Mark() timeline.Mark {
-	if v.observing == nil {
-		return timeline.Mark{}
-	}
-	return timeline.Mark{Timeline: &v.observing.timeline}
-}
+func (v *visit) Mark() timeline.Mark { return timeline.Mark{Timeline: v.timeline} }

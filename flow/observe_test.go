@@ -35,7 +35,7 @@ func roomFor(events, bytes int) timeline.Limits {
 	return timeline.Limits{Events: events, Bytes: bytes, Shared: xqueue.NewBudget(1 << 30)}
 }
 
-func answering(t *testing.T, h flow.Handler, keys string) *flow.Flow {
+func answering(t testing.TB, h flow.Handler, keys string) *flow.Flow {
 	f := parse(t, nodeWith(keys))
 	f.AttachInline("east", h)
 	f.AttachInline("west", h)
@@ -104,5 +104,23 @@ func TestCaseThatNeedsAMaskedCredentialExpectsNothing(t *testing.T) {
 	}
 	if got := o.Message.Properties.Get("token"); got != "admin-1f3a" {
 		t.Errorf("the message's own token has become %q", got)
+	}
+}
+
+// BenchmarkObserver shows what --admin adds to a message with three sub-requests.
+func BenchmarkObserver(b *testing.B) {
+	for name, observer := range map[string]*flow.Observer{"off": nil, "on": {Limits: roomFor(100, 1<<20), Ended: func(*flow.Observation) {}}} {
+		b.Run(name, func(b *testing.B) {
+			f := answering(b, func(_ context.Context, m flow.Message) (flow.Message, error) { return m, nil }, `"SelectedOutLink": ["east", "west", "east"]`)
+			engine, err := f.Start(b.Context(), flow.RunOptions{Observer: observer})
+			if err != nil {
+				b.Fatal(err)
+			}
+			b.ReportAllocs()
+			for m := (flow.Message{Body: []byte("q")}); b.Loop(); {
+				_, _ = engine.Send(b.Context(), m)
+			}
+			_ = engine.Stop(b.Context())
+		})
 	}
 }

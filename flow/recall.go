@@ -145,7 +145,13 @@ func (o *Observation) heard() (byContent, byLink map[string][]*heard) {
 	if consumers[o.Link].persister != nil {
 		passed(o.Link, o.Began, timeline.Root)
 	}
-	for i, e := range o.Events {
+	order := make([]int, len(o.Events))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return timeline.SendingOrder(&o.Events[a], &o.Events[b]) })
+	for _, i := range order {
+		e := o.Events[i]
 		switch c := consumers[e.Link]; {
 		case e.Kind == timeline.Sent && c.node == nil:
 			h, content := &heard{e.At, replies[timeline.ID(i+1)]}, contentKey(e.Link, e.Message)

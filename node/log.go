@@ -23,7 +23,10 @@ const (
 // display logs the parts of a message that a DisplayMask asks for, without its
 // credentials or those of the related messages.
 func (n *Node) display(event string, what ruleset.Display, rule, link string, m xqueue.Message, related ...xqueue.Message) {
-	known := credentialsOf(append(related, m)...)
+	var known secret.Set
+	for _, source := range append(related, m) {
+		known.AddProperties(source.Properties)
+	}
 	attrs := []any{"node", n.spec.Name.Value, "ruleset", rule}
 	show := func(bit int, name string, value any) {
 		if what.Mask&bit != 0 {
@@ -50,19 +53,10 @@ func (n *Node) display(event string, what ruleset.Display, rule, link string, m 
 	n.log.Info(event, attrs...)
 }
 
-// credentialsOf are those that a body or an error may repeat.
-func credentialsOf(messages ...xqueue.Message) *secret.Set {
-	known := new(secret.Set)
-	for _, m := range messages {
-		known.AddProperties(m.Properties)
-	}
-	return known
-}
-
 func (n *Node) logRouting(rule, link string, result xqueue.Result) {
 	attrs := []any{"node", n.spec.Name.Value, "ruleset", rule, "outcome", result.Outcome.String(), "link", link}
 	if result.Outcome == xqueue.Failure {
-		attrs = append(attrs, "error", credentialsOf(result.Message).Hide(secret.MaskFields(result.Properties.Get(xqueue.ErrorProperty))))
+		attrs = append(attrs, "error", secret.MaskCause(result.Properties.Get(xqueue.ErrorProperty), result.Properties))
 	}
 	n.log.Info("routed", attrs...)
 }

@@ -23,9 +23,16 @@ func (a *attempt) Mark() timeline.Mark {
 	return timeline.Mark{Timeline: a.task.gather.mark.Timeline, Event: a.event}
 }
 
+// observeSend puts an attempt on the timeline only if something will refer to
+// it. Any other is added whole when it ends, which costs half as much.
 func (c *core) observeSend(a *attempt) {
-	if g := a.task.gather; g.mark.Timeline != nil {
-		a.event = g.mark.Timeline.Add(c.sentEvent(a))
+	line := a.task.gather.mark.Timeline
+	if line == nil {
+		return
+	}
+	a.event = timeline.Omitted
+	if _, nested := c.links[a.task.Link].Consumer.(*Node); nested || a.delivery.Broadcast || line.Stamp != nil {
+		a.event = line.Add(new(c.sentEvent(a)))
 	}
 }
 
@@ -47,7 +54,7 @@ func (c *core) observeReply(a *attempt, j *judgement) {
 	if j.fault != nil {
 		e.Kind, e.Cause = timeline.Failed, j.fault.cause
 	}
-	c.observeEnd(a, e)
+	c.observeEnd(a, &e)
 }
 
 // observeSilence is for an attempt that is given up while it is out.
@@ -61,17 +68,17 @@ func (c *core) observeSilence(a *attempt) {
 		kind = timeline.TimedOut
 	}
 	if g.mark.Timeline != nil {
-		c.observeEnd(a, timeline.Event{Kind: kind})
+		c.observeEnd(a, &timeline.Event{Kind: kind})
 	}
 }
 
-func (c *core) observeEnd(a *attempt, e timeline.Event) {
+func (c *core) observeEnd(a *attempt, e *timeline.Event) {
 	line := a.task.gather.mark.Timeline
 	e.At, e.Of = c.now, a.event
 	if a.event != timeline.Omitted {
 		line.Add(e)
-	} else if e.Kind == timeline.Failed || e.Kind == timeline.TimedOut {
-		line.AddFault(c.sentEvent(a), e)
+	} else {
+		line.AddAttempt(new(c.sentEvent(a)), e)
 	}
 }
 
@@ -86,7 +93,7 @@ func (n *Node) observeRouting(d *xqueue.Delivery, r *rule, link string, outcome 
 	now := n.clock.Now()
 	r.latency.add(now - received)
 	if mark := n.markOf(d); mark.Timeline != nil {
-		mark.Timeline.Add(timeline.Event{
+		mark.Timeline.Add(&timeline.Event{
 			Kind: timeline.Routed, At: now, Of: mark.Event, Link: link, Ruleset: &r.title, Outcome: outcome,
 		})
 	}

@@ -174,7 +174,7 @@ func worthShowing(attempts []timeline.Attempt) (shown []timeline.Attempt) {
 	const mostOfEach = 100
 	count := map[bool]int{}
 	for _, a := range attempts {
-		wrong := a.End.Kind == timeline.Failed || a.End.Kind == timeline.TimedOut
+		wrong := a.End.Kind.Faulty()
 		if count[wrong]++; count[wrong] <= mostOfEach {
 			shown = append(shown, a)
 		}

@@ -103,6 +103,7 @@ func TestNoCredentialIsShown(t *testing.T) {
 	  "NATS": {"URI": "${LOGIN_URL}"},
 	  "Receiver": [{"Name": "in", "ClassName": "NATSReceiver", "Subject": "ask", "LinkName": "in"}],
 	  "Node": [{"Name": "n", "LinkName": "in", "OutLink": ["null", "null", "null", "web", "echo"], "DisplayMask": 65, "Debug": 1, "Ruleset": [{
+	    "Name": "one", "JMSPropertyGroup": {"only": "echo"}, "SelectedOutLink": [{"LinkTemplate": "echo", "FieldName": "body", "Template": "as ##X-Api-Key##"}]}, {
 	    "Name": "r", "WaitForAll": true, "DisplayMask": 65,
 	    "SelectedOutLink": ["web", {"LinkTemplate": "echo", "FieldName": "body", "Template": "as ##X-Api-Key##"}]}]}],
 	  "Persister": [
@@ -115,6 +116,11 @@ func TestNoCredentialIsShown(t *testing.T) {
 		return daemontest.Message("", "ReturnCode", "1", "Qflow-Error", "cannot act "+string(m.Data), "Set-Cookie", "SECRET-cookie")
 	})
 	d.Request("ask", `{"user": "ann", "password": "BODY-password"}`, "X-Api-Key", "SECRET-key", "dsn", "postgres://ann:SECRET-dsn@db/shop")
+
+	unheard := daemontest.Message("", "X-Api-Key", "SECRET-key", "only", "echo")
+	unheard.Subject = "ask"
+	_ = d.Conn.PublishMsg(unheard)
+	d.Await("has no reply subject")
 
 	shown := map[string]string{}
 	for _, path := range []string{"/api/failures/1", "/api/failures/1/case", "/api/failures", "/api/flow", "/metrics", "/"} {

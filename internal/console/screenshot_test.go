@@ -98,21 +98,23 @@ func TestFitsLaptopsAndPhones(t *testing.T) {
 	b.await("#worker-list", "pricing")
 	if *screenshots != "" {
 		time.Sleep(15 * time.Second) // for the charts to fill
-		b.click("#failure-list .row", "")
-		eval[bool](b, "scrollTo(0, 0), true")
+		b.click("#failure-list .row", "timeout")
+		b.await("#failure .error", "timeout")
+		aboveJobs := eval[int64](b, `scrollTo(0, 0), document.querySelector("#jobs").offsetTop - 4`)
+		b.do(chromedp.EmulateViewport(1280, aboveJobs, chromedp.EmulateScale(1.5)))
+		b.save("console", chromedp.CaptureScreenshot())
 	}
 	for _, size := range []struct {
 		name          string
 		width, height int64
-	}{{"console", 1280, 950}, {"tablet", 820, 1180}, {"phone", 390, 844}} {
+	}{{"laptop", 1280, 800}, {"tablet", 820, 1180}, {"phone", 390, 844}} {
 		b.do(chromedp.EmulateViewport(size.width, size.height, chromedp.EmulateScale(1.5)))
 		const sticksOut = `[document.documentElement, ...document.querySelectorAll(".card, .part")]
 			.filter(e => e.scrollWidth > e.clientWidth).map(e => e.id || e.className || e.tagName)`
 		if wide := eval[[]string](b, sticksOut); len(wide) > 0 {
 			t.Errorf("at a width of %d, these are wider than their room: %v", size.width, wide)
 		}
-		b.save(size.name, chromedp.CaptureScreenshot())
-		b.save(size.name+"-whole", chromedp.FullScreenshot(100))
+		b.save(size.name, chromedp.FullScreenshot(100))
 	}
 }
 

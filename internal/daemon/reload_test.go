@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
@@ -17,6 +19,7 @@ import (
 
 	"qflow/internal/daemontest"
 	"qflow/internal/natstest"
+	"qflow/internal/qflowtest"
 )
 
 // flowOf answers with the version, a colon and the message's body.
@@ -248,4 +251,28 @@ func TestStreamLosesNothingOverReloads(t *testing.T) {
 	}
 	natstest.Eventually(t, "all have been run", func() bool { return count.Load() >= messages })
 	d.Stop()
+}
+
+func TestWorkersServeTheOldFlowAndTheNew(t *testing.T) {
+	t.Parallel()
+	for _, distribution := range []string{"push", "pull"} {
+		withPool := func(version int) string {
+			return strings.Replace(flowOf(version, natsReceiver("")), `"NATSPersister", "Subject": "echo"`, `"WorkerPool", "Pool": "p", "Distribution": "`+distribution+`"`, 1)
+		}
+		d := daemontest.Start(t, withPool(0))
+		worker := qflowtest.StartCommand(t, d.Command("worker", "--pool", "p", "--", "sh", "-c",
+			`body=$(cat); case $body in *held) touch begun; until [ -e released ]; do sleep 0.01; done;; esac; printf %s "$body"`))
+		answer := make(chan *nats.Msg, 1)
+		go func() { answer <- d.Request("ask", "held") }()
+		natstest.Eventually(t, "the task has begun", func() bool { _, err := os.Stat(filepath.Join(d.Dir, "begun")); return err == nil })
+		reload(d, withPool(1), "msg=reloaded")
+		fresh := d.Request("ask", "new")
+		d.Write("released", "")
+		if old := <-answer; string(old.Data) != "0:held" || string(fresh.Data) != "1:new" {
+			t.Errorf("with %s the answers are %q and %q", distribution, old.Data, fresh.Data)
+		}
+		worker.Signal(syscall.SIGTERM)
+		worker.Wait()
+		d.Stop()
+	}
 }

@@ -2,7 +2,6 @@
 package secret
 
 import (
-	"cmp"
 	"encoding/json"
 	"maps"
 	"net/url"
@@ -18,17 +17,7 @@ import (
 // Hidden stands in for a credential.
 const Hidden = "***"
 
-var (
-	secretName = regexp.MustCompile(`(?i)pass(word|wd|phrase)|(^|[-_.])pass$|pwd|secret|token|credential|authorization|(^|[-_.])auth$|cookie|jwt|(api|access|private)[-_.]?key`)
-	// Each of these has a name, then a value.
-	urlPassword = regexp.MustCompile(`(://[^/@\s:"]*:)([^/\s"]+)@`)
-	parameter   = regexp.MustCompile(`([\w.-]+)=([^\s&;"'<>\\]+)`)
-	member      = regexp.MustCompile(`"([\w.-]+)"\s*:\s*"((?:[^"\\]|\\.)+)"`)
-	attribute   = regexp.MustCompile(`([\w.-]+)\s*=\s*"([^"]+)"`)
-	element     = regexp.MustCompile(`<([\w:.-]+)[^<>]*>([^<]+)</`)
-	// In JSON a quote may end the string that the XML is in.
-	elementInJSON = regexp.MustCompile(`<([\w:.-]+)[^<>"]*>([^<"]+)</`)
-)
+var secretName = regexp.MustCompile(`(?i)pass(word|wd|phrase)|(^|[-_.])pass$|pwd|secret|token|credential|authorization|(^|[-_.])auth$|cookie|jwt|(api|access|private)[-_.]?key`)
 
 // Mask returns the properties with the values hidden whose names suggest a
 // credential, and with the credentials hidden in any URL.
@@ -61,39 +50,6 @@ func MaskFields(s string) string {
 		done = max(done, span.end)
 	}
 	return masked.String() + s[done:]
-}
-
-type span struct{ start, end int }
-
-// fields finds the credentials in a text, in order.
-func fields(s string) (spans []span) {
-	if strings.Contains(s, "://") {
-		for _, at := range urlPassword.FindAllStringSubmatchIndex(s, -1) {
-			spans = append(spans, span{at[4], at[5]})
-		}
-	}
-	if strings.ContainsAny(s, "=:<") && mayNameSecret(s) {
-		patterns := []*regexp.Regexp{parameter, member, attribute, element}
-		if json.Valid([]byte(s)) {
-			patterns = []*regexp.Regexp{parameter, member, elementInJSON}
-		}
-		for _, field := range patterns {
-			for _, at := range field.FindAllStringSubmatchIndex(s, -1) {
-				if secretName.MatchString(s[at[2]:at[3]]) && strings.TrimSpace(s[at[4]:at[5]]) != "" {
-					spans = append(spans, span{at[4], at[5]})
-				}
-			}
-		}
-	}
-	slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.start, b.start) })
-	return spans
-}
-
-// mayNameSecret spares most large bodies the patterns, which are far slower.
-func mayNameSecret(s string) bool {
-	s = strings.ToLower(s)
-	return slices.ContainsFunc([]string{"pass", "pwd", "secret", "token", "credential", "auth", "cookie", "jwt", "key"},
-		func(word string) bool { return strings.Contains(s, word) })
 }
 
 // A Set holds credentials, so as to hide them wherever else they turn up: a
@@ -181,4 +137,11 @@ func (s *Set) HideIn(properties xqueue.Properties) xqueue.Properties {
 		masked[i].Value = s.Hide(masked[i].Value)
 	}
 	return masked
+}
+
+// MaskCause hides the credentials in what is said of a message with these properties.
+func MaskCause(cause string, properties xqueue.Properties) string {
+	var known Set
+	known.AddProperties(properties)
+	return MaskFields(known.Hide(cause))
 }

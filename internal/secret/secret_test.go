@@ -68,3 +68,11 @@ func FuzzMaskFieldsKeepsJSON(f *testing.F) {
 		}
 	})
 }
+
+func BenchmarkMaskFields(b *testing.B) {
+	body := "[" + strings.Repeat(`{"key": "a1b2c3", "url": "http://host/a?page=2", "size": 12345, "owner": "ann"},`, 10_000) + `{"token": "x"}]`
+	b.SetBytes(int64(len(body)))
+	for b.Loop() {
+		MaskFields(body)
+	}
+}

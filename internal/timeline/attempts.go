@@ -1,10 +1,17 @@
 package timeline
 
-import "time"
+import (
+	"cmp"
+	"slices"
+	"time"
+)
 
 func (k Kind) String() string {
 	return [...]string{"sent", "replied", "failed", "timed out", "cancelled", "routed"}[k]
 }
+
+// Faulty reports whether an attempt that ends so has gone wrong.
+func (k Kind) Faulty() bool { return k == Failed || k == TimedOut }
 
 // An Attempt is one sending of a sub-request, from beginning to end.
 type Attempt struct {
@@ -16,7 +23,7 @@ type Attempt struct {
 	Ruleset *Ruleset
 }
 
-// Attempts are in the order of their events. One that was still out when its
+// Attempts are in the order sent. One that was still out when its
 // message ended counts as cancelled then.
 func (s *Story) Attempts(ended time.Duration) []Attempt {
 	var attempts []Attempt
@@ -36,5 +43,11 @@ func (s *Story) Attempts(ended time.Duration) []Attempt {
 			attempts[index[e.Of]].End = e
 		}
 	}
+	slices.SortStableFunc(attempts, func(a, b Attempt) int { return SendingOrder(&a.Sent, &b.Sent) })
 	return attempts
+}
+
+// SendingOrder compares two events of the kinds Sent and Routed.
+func SendingOrder(a, b *Event) int {
+	return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(a.Index, b.Index))
 }

@@ -27,7 +27,7 @@ const (
 // An ID is an event's place on its timeline, from 1.
 type ID int32
 
-// Root stands for the message itself, and Omitted for an event that found no room.
+// Root stands for the message itself, and Omitted for an event that is not on the timeline.
 const (
 	Root    ID = 0
 	Omitted ID = -1
@@ -69,9 +69,9 @@ type Limits struct {
 	Shared *xqueue.Budget
 }
 
-// faultRoom is the number of events past the limit that are kept for attempts
-// that failed: in a large split, those are the ones to see.
-const faultRoom = 100
+// mostFaults is the number of failed attempts that are kept past the limits:
+// in a large split, those are the ones to see.
+const mostFaults = 50
 
 // A Stamp gives the properties that an attempt is sent with.
 type Stamp func(xqueue.Properties, ID) xqueue.Properties
@@ -82,11 +82,13 @@ type Timeline struct {
 
 	limits *Limits
 	mu     sync.Mutex
-	story  *Story // nil once it is closed
+	story  *Story
+	closed bool
 }
 
 // A Story is what a timeline collected.
 type Story struct {
+	// Events come after those that they are Of, but in no other order.
 	Events []Event
 	// Omitted counts the attempts that are not among the events.
 	Omitted int
@@ -99,64 +101,86 @@ type Story struct {
 // Most stories are of no interest, so their memory goes round.
 var stories = sync.Pool{New: func() any { return new(Story) }}
 
-// Open readies a zero Timeline.
-func (t *Timeline) Open(limits *Limits) {
-	t.limits, t.story = limits, stories.Get().(*Story)
+// Open returns an empty timeline.
+func Open(limits *Limits) *Timeline { return &Timeline{limits: limits} }
+
+// open reports whether events are still taken. The story is fetched only now,
+// by the core that will write it.
+func (t *Timeline) open() bool {
+	if t.story == nil && !t.closed {
+		t.story = stories.Get().(*Story)
+	}
+	return !t.closed
 }
 
 // Add puts an event at the end, if there is room.
-func (t *Timeline) Add(e Event) ID {
+func (t *Timeline) Add(e *Event) ID {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	s := t.story
-	if s == nil {
+	if !t.open() {
 		return Omitted
 	}
 	// An attempt that is on the timeline always gets its end, and the message its routing.
-	owed := e.Kind == Routed && e.Of == Root || e.Kind != Sent && e.Kind != Routed && !s.Events[e.Of-1].Broadcast
-	if owed || len(s.Events) < t.limits.Events && e.Of != Omitted && t.grow() {
-		return t.keep(&e)
+	owed := e.Kind == Routed && e.Of == Root || e.Kind != Sent && e.Kind != Routed && !t.story.Events[e.Of-1].Broadcast
+	if owed || t.hasRoom(e) {
+		return t.keep(e)
 	}
-	s.Cut = true
-	if e.Kind == Sent {
-		s.Omitted++
-	}
+	t.story.Cut = true
 	return Omitted
 }
 
-// AddFault adds an attempt that was omitted, now that it has failed.
-func (t *Timeline) AddFault(sent, end Event) {
+// AddAttempt adds an attempt that has ended, and is not yet on the timeline.
+func (t *Timeline) AddAttempt(sent, end *Event) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if s := t.story; s != nil && sent.Of != Omitted && !sent.Broadcast && s.faults < faultRoom {
-		s.faults += 2
-		s.Omitted--
-		end.Of = t.keep(&sent)
-		t.keep(&end)
+	if !t.open() {
+		return
 	}
+	if s := t.story; sent.Broadcast || !t.hasRoom(sent) {
+		if s.Cut = true; sent.Broadcast || sent.Of == Omitted || s.faults == mostFaults || !end.Kind.Faulty() {
+			s.Omitted++
+			return
+		}
+		s.faults++
+	}
+	end.Of = t.keep(sent)
+	t.keep(end)
+}
+
+func (t *Timeline) hasRoom(e *Event) bool {
+	return len(t.story.Events) < t.limits.Events && e.Of != Omitted && t.grow()
 }
 
 // grow pays for the events of a long timeline, a block at a time.
 func (t *Timeline) grow() bool {
 	const block = 64
 	if s := t.story; len(s.Events) >= (s.blocks+1)*block {
-		if t.limits.Shared.Take(block*EventSize) != nil {
+		if !t.take(block * EventSize) {
 			return false
 		}
 		s.blocks++
-		s.taken += block * EventSize
 	}
+	return true
+}
+
+// allowance is what a timeline holds without asking the shared budget, which
+// all cores contend for. Most need no more.
+const allowance = 8 << 10
+
+func (t *Timeline) take(bytes int) bool {
+	s := t.story
+	shared := min(bytes, s.taken+bytes-allowance)
+	if s.taken+bytes > t.limits.Bytes || shared > 0 && t.limits.Shared.Take(shared) != nil {
+		return false
+	}
+	s.taken += bytes
 	return true
 }
 
 func (t *Timeline) keep(e *Event) ID {
 	s := t.story
-	if bytes := int(e.Bytes); bytes > 0 {
-		if s.taken+bytes <= t.limits.Bytes && t.limits.Shared.Take(bytes) == nil {
-			s.taken += bytes
-		} else {
-			e.Message, e.Bytes, s.Cut = xqueue.Message{}, 0, true
-		}
+	if e.Bytes > 0 && !t.take(int(e.Bytes)) {
+		e.Message, e.Bytes, s.Cut = xqueue.Message{}, 0, true
 	}
 	s.Events = append(s.Events, *e)
 	return ID(len(s.Events))
@@ -165,11 +189,12 @@ func (t *Timeline) keep(e *Event) ID {
 // Close ends the collecting, and hands over the story.
 func (t *Timeline) Close() *Story {
 	t.mu.Lock()
+	t.open()
 	s := t.story
-	t.story = nil
+	t.story, t.closed = nil, true
 	t.mu.Unlock()
-	if s.taken > 0 {
-		t.limits.Shared.Give(s.taken)
+	if s.taken > allowance {
+		t.limits.Shared.Give(s.taken - allowance)
 	}
 	return s
 }

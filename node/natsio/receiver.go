@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go/micro"
 
 	"qflow/internal/natswire"
+	"qflow/internal/secret"
 	"qflow/node"
 	"qflow/xqueue"
 )
@@ -94,7 +95,7 @@ func (a *arrival) Ended(result xqueue.Result) {
 }
 
 func (a *arrival) warn(what, cause string) {
-	a.receiver.env.Log.Warn(what, "subject", a.original.Properties.Get(xqueue.SubjectProperty), "cause", cause)
+	a.receiver.env.Log.Warn(what, "subject", a.original.Properties.Get(xqueue.SubjectProperty), "cause", secret.MaskCause(cause, a.original.Properties))
 }
 
 func (a *arrival) failed(m xqueue.Message, cause error) xqueue.Result {

@@ -8,6 +8,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"qflow/internal/natswire"
+	"qflow/internal/secret"
 	"qflow/internal/upload"
 	"qflow/xqueue"
 )
@@ -183,5 +184,6 @@ func (r *receiver) handOver(m *message, delay time.Duration) {
 }
 
 func (r *receiver) warn(m *message, what, cause string) {
-	r.env.Log.Warn(what, "stream", r.stream, "sequence", m.sequence, "subject", m.content.Properties.Get(xqueue.SubjectProperty), "attempt", m.attempt, "cause", cause)
+	r.env.Log.Warn(what, "stream", r.stream, "sequence", m.sequence, "subject", m.content.Properties.Get(xqueue.SubjectProperty), "attempt", m.attempt,
+		"cause", secret.MaskCause(cause, m.content.Properties))
 }
