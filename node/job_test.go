@@ -152,3 +152,24 @@ func TestAStoredRulesetKeepsItsLinks(t *testing.T) {
 		t.Errorf("without link b: %v", err)
 	}
 }
+
+func TestAJobPastItsTimeToLiveIsDoneIfItsQuorumIsStored(t *testing.T) {
+	const rule = `{"Name": "r", "Job": {}, "TimeToLive": 10, "Quorum": 2, "SelectedOutLink": "a", "Split": {"Buckets": 3}, "Aggregation": [{"FieldName": "n", "Operation": "sum"}]}`
+	s := simulate(t, randomNode(rand.New(rand.NewPCG(1, 1)), 100, rule), 1<<30, func(r *request) {
+		if placeOf(r) != "0" {
+			r.answer("", "n", "5")
+		}
+	})
+	run := JobRun{Ruleset: rule, ID: "j", Number: 1, Journal: &journal.Memory{Later: func(happen func()) { s.after(0, happen) }}}
+	first, _ := s.node.NewJob(run)
+	first.Start(0, func(xqueue.Result, error) {})
+	s.after(time.Second, first.Leave)
+	s.run()
+
+	var got xqueue.Result
+	second, _ := s.node.NewJob(run)
+	second.Start(time.Minute, func(result xqueue.Result, _ error) { got = result })
+	if s.run(); got.Outcome != xqueue.Done || got.Properties.Get("n") != "10" {
+		t.Errorf("got %+v", got)
+	}
+}

@@ -181,7 +181,8 @@ func parseHead(subject string, header nats.Header, sequence uint64, at time.Time
 		err = fmt.Errorf("it is stored in format %.20q, and this qflow reads format %s: use a newer one", stored, format)
 	case err != nil:
 		err = fmt.Errorf("its head is damaged: %w", err)
-	case subjectOf(h.ID) != subject || h.Run < 1 || h.Roots < 0 || h.Roots > ruleset.MaxRequests:
+	case !h.State.Open() && !h.State.Finished() && h.State != Deleted,
+		subjectOf(h.ID) != subject || h.Run < 1 || h.Roots < 0 || h.Roots > ruleset.MaxRequests:
 		err = errors.New("its head is damaged")
 	}
 	if err != nil {
