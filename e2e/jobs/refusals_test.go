@@ -24,6 +24,15 @@ func TestASubmissionThatMatchesNoJobIsRefused(t *testing.T) {
 	}
 }
 
+func TestCheckRefusesAJobThatALostReplyWouldHold(t *testing.T) {
+	t.Parallel()
+	s := siteAt(t, "")
+	for keys, want := range map[string]string{"": "add a RequestTimeout", `"RequestTimeout": 5,`: ": ok", `"TimeToLive": 5,`: ": ok"} {
+		s.deploy(strings.NewReplacer(`"WorkerPool"`, `"NATSPersister"`, `"Pool"`, `"Subject"`).Replace(sumFlow{ruleset: keys}.String()))
+		s.start("check", "flow.json").Await(want)
+	}
+}
+
 var commandsOnAJob = []string{"show", "result", "result --wait", "kill", "retry"}
 
 func TestAnUnknownIDIsNamed(t *testing.T) {
