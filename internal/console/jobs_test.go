@@ -32,7 +32,11 @@ func work(t *testing.T, d *daemontest.Daemon, pool string, handle worker.Handler
 	go func() {
 		stopped <- worker.Run(t.Context(), d.Conn, worker.Config{Pool: pool, Grace: 1, Log: slog.New(slog.DiscardHandler)}, handle)
 	}()
-	t.Cleanup(func() { <-stopped })
+	t.Cleanup(func() {
+		if err := <-stopped; err != nil {
+			t.Error(err)
+		}
+	})
 }
 
 func submit(t *testing.T, d *daemontest.Daemon, args ...string) {
@@ -97,7 +101,8 @@ func TestFailedTaskIsFoundInTheTreeAndRetried(t *testing.T) {
 	b.click("button.task", "#2")
 	b.await(".task .error", "<b>no access</b> with ***")
 	b.save("tasks", chromedp.FullScreenshot(100))
-	if shown := eval[string](b, "document.body.innerHTML") + d.Get("/api/jobs") + d.Get("/api/jobs/nightly?under=2"); strings.Contains(shown, "SECRET") {
+	d.Await("job failed")
+	if shown := eval[string](b, "document.body.innerHTML") + d.Output() + d.Get("/api/jobs") + d.Get("/api/jobs/nightly?under=2"); strings.Contains(shown, "SECRET") {
 		t.Errorf("a credential is shown:\n%s", shown)
 	}
 

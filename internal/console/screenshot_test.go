@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/cdp"
+	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 	"github.com/nats-io/nats.go"
 
@@ -116,6 +118,12 @@ func TestFitsLaptopsAndPhones(t *testing.T) {
 		}
 		b.save(size.name, chromedp.FullScreenshot(100))
 	}
+	b.do(chromedp.EmulateViewport(1280, 800), chromedp.Func(func(ctx context.Context, target *chromedp.Target) error {
+		_, err := cdp.Call(ctx, target, emulation.SetEmulatedMedia,
+			emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: "dark"}}})
+		return err
+	}))
+	b.save("dark", chromedp.FullScreenshot(100))
 }
 
 func (b *tab) save(name string, take chromedp.Action[[]byte]) {

@@ -111,9 +111,10 @@ func (s *span) attempt(o *flow.Observation, a timeline.Attempt) {
 	if a.Ruleset != nil {
 		made.SetAttributes(rulesetAttributes(a.Ruleset)...)
 	}
-	if a.End.Kind == timeline.Failed {
+	switch a.End.Kind {
+	case timeline.Failed:
 		made.SetStatus(codes.Error, a.End.Cause.Error())
-	} else if a.End.Kind == timeline.TimedOut {
+	case timeline.TimedOut:
 		made.SetStatus(codes.Error, "no reply in time")
 	}
 	made.End(trace.WithTimestamp(o.Time(a.End.At)))

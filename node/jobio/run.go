@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"qflow/internal/job"
+	"qflow/internal/secret"
 	"qflow/node"
 	"qflow/xqueue"
 )
@@ -110,7 +111,7 @@ func (r *run) complete(newJob func() (*node.Job, error)) error {
 	if result.Outcome != xqueue.Failure {
 		return r.report(r.lease.Finish(result), slog.LevelInfo, "job done", "replies", result.Properties.Get(xqueue.RepliesProperty))
 	}
-	cause := result.Properties.Get(xqueue.ErrorProperty)
+	cause := secret.MaskCause(result.Properties.Get(xqueue.ErrorProperty), result.Properties)
 	if wait := j.Rule().Job.RetryInterval; j.WillRetry() {
 		return r.report(r.lease.Requeue(wait, cause), slog.LevelWarn, "job failed, and will run again", "after", wait, "cause", cause)
 	}
