@@ -7,5 +7,7 @@ linters:
   enable: [bodyclose, copyloopvar, durationcheck, errorlint, intrange, misspell, nolintlint, rowserrcheck, unconvert, usestdlibvars]
   exclusions:
     presets: [std-error-handling]
+    rules:
+      - {path: "example.*_test\\.go", linters: [errcheck], source: "defer "}
 formatters:
   enable: [gofmt]

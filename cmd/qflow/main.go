@@ -94,11 +94,6 @@ func completeBuiltIns(root *cobra.Command) {
 	}
 }
 
-// ballast is for a command that works through a file. It holds so little that
-// Go would collect every few hundred lines. These bytes, never touched, space
-// the collections out, which trades some 30 MB of memory for a third of the CPU.
-func ballast() []byte { return make([]byte, 16<<20) }
-
 func usageError(cmd *cobra.Command, err error) error {
 	return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 }

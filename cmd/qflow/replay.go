@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os/signal"
-	"runtime"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -29,7 +28,6 @@ func replayCommand() *cobra.Command {
 		Args: arguments(cobra.MinimumNArgs(1)),
 		RunE: func(cmd *cobra.Command, paths []string) (err error) {
 			signal.Reset() // there is nothing to finish, so a signal may end it at once
-			defer runtime.KeepAlive(ballast())
 			if options.Log, err = logging.logger(cmd.ErrOrStderr()); err != nil {
 				return err
 			}
@@ -51,7 +49,7 @@ func replayCommand() *cobra.Command {
 }
 
 type replayReport struct {
-	out    *bufio.Writer
+	out    *bufio.Writer // it keeps the first error of a write, for close
 	errOut io.Writer
 	asJSON bool
 
@@ -66,10 +64,10 @@ func (r *replayReport) replay(file string, options flow.ReplayOptions) {
 			r.out.Flush()
 			fmt.Fprintln(r.errOut, err)
 		case r.asJSON:
-			r.out.Write(c.AppendJSON(r.out.AvailableBuffer()))
+			_, _ = r.out.Write(c.AppendJSON(r.out.AvailableBuffer()))
 			r.judge(r.errOut, file, c)
 		case !c.Checked():
-			r.out.Write(msgfile.AppendResult(r.out.AvailableBuffer(), c.Result()))
+			_, _ = r.out.Write(msgfile.AppendResult(r.out.AvailableBuffer(), c.Result()))
 		default:
 			r.judge(r.out, file, c)
 		}

@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"runtime"
 	"syscall"
 	"time"
 
@@ -73,7 +72,7 @@ func (f *runFlags) run(cmd *cobra.Command, path string) (err error) {
 		return err
 	}
 	run.options.Observer = w.observer()
-	if f.input != "" {
+	if cmd.Flags().Changed("input") { // an empty name, from an unset variable, must not start a daemon
 		return f.feed(cmd, run)
 	}
 	return f.serve(cmd.Context(), run)
@@ -117,7 +116,6 @@ func (f *runFlags) serve(ctx context.Context, run *running) error {
 }
 
 func (f *runFlags) feed(cmd *cobra.Command, run *running) error {
-	defer runtime.KeepAlive(ballast())
 	name, input := "standard input", cmd.InOrStdin()
 	if f.input != "-" {
 		file, err := os.Open(f.input)

@@ -172,6 +172,8 @@ func (s *source) explain(err error) (offset int, fault string) {
 		return offset, fmt.Sprintf(`%c is no quote in JSON: write "`, found)
 	case found == '#':
 		return offset, "a comment begins with //, not #"
+	case says("top-level") && found == '{':
+		return offset, "a second object begins here: remove it, or if these are messages to replay, name the file .jsonl"
 	case says("top-level"):
 		return offset, "more follows the end of the file's one object: remove it, or the bracket that closes the object too early"
 	case offset == len(s.text):
