@@ -133,7 +133,7 @@ func TestWaitOutlastsItsDaemonAndServer(t *testing.T) {
 	daemon := s.daemon()
 	c := s.crew(1)
 	waiting := s.start("job", "submit", "in", "-H", "n=3", "--wait", "--nats", s.url)
-	waiting.Await("running: 1 of 3 succeeded")
+	waiting.Await("running 1/3")
 	s.stop(daemon, syscall.SIGKILL)
 	s.daemon()
 	c.allow(all)
@@ -153,9 +153,11 @@ func TestWaitDrawsABarOnATerminal(t *testing.T) {
 	_, err := cmd.StdinPipe() // it ends when its input does
 	s.must(err)
 	terminal := qflowtest.StartCommand(t, cmd)
-	for _, text := range []string{"running", "50%", "█", "5/10", "tasks/"} {
+	for _, text := range []string{"50%", "█", "running 5/10"} {
 		terminal.Await(text)
 	}
+	c.allow(6)
+	terminal.Await("s left")
 	c.allow(all)
 	terminal.Await("\r" + `{"Outcome":"done"`)
 }
