@@ -44,6 +44,11 @@ func (r *Reducer) Format() string {
 	return r.mergeFormat
 }
 
+// ReadsBodies reports whether it needs more of a reply than its properties.
+func (r *Reducer) ReadsBodies() bool {
+	return r.body != nil || slices.ContainsFunc(r.fields, func(f field) bool { return f.source.path != nil || f.source.wholeBody })
+}
+
 // Collects reports whether the result lists every sub-request. Then each one,
 // successful or not, needs a part that has had [Part.Describe].
 func (r *Reducer) Collects() bool { return r.body == collectBodies{} }

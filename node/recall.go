@@ -37,7 +37,7 @@ func (job *Job) record(t *task, j *judgement) journal.Record {
 	g := job.gather
 	r := journal.Record{Place: t.place(), Link: g.node.core.links[t.Link].Name}
 	r.State, r.Attempts = journal.Succeeded, int(t.earlier+t.retries)+1
-	needsBody := t.role != leaf || g.rule.Reducer != nil
+	needsBody := t.role != leaf || g.rule.Reducer != nil && g.rule.Reducer.ReadsBodies()
 	switch {
 	case j.fault != nil:
 		r.State, r.Code, r.Status, r.Cause = journal.Failed, j.fault.code, j.fault.status, j.fault.cause.Error()

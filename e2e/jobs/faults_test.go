@@ -21,6 +21,7 @@ import (
 	"qflow/internal/dbtest"
 	"qflow/internal/endpointtest"
 	"qflow/internal/job"
+	"qflow/internal/natstest"
 	"qflow/internal/qflowtest"
 	"qflow/worker"
 )
@@ -45,7 +46,7 @@ type trial struct {
 // of the faults, and whether tasks are pushed or pulled.
 func TestFaults(t *testing.T) {
 	t.Parallel()
-	sites := map[string]func(testing.TB) *site{"server": onServer, "cluster": onCluster, "embedded": embedded}
+	sites := map[string]func(testing.TB) *site{"server": onServerProcess, "cluster": onCluster, "embedded": embedded}
 	for i, c := range []struct {
 		name     string
 		run      func(*trial)
@@ -55,6 +56,7 @@ func TestFaults(t *testing.T) {
 		{"half a plan", (*trial).halfAPlan, false},
 		{"deleted rows", (*trial).deletedRows, false},
 		{"no daemon", (*trial).noDaemon, true},
+		{"outage", (*trial).outage, false},
 		{"paused owner", (*trial).pausedOwner, false},
 		{"deploy", (*trial).changedRuleset, true},
 		{"fatal task", (*trial).fatalTask, false},
@@ -297,6 +299,30 @@ func (t *trial) noDaemon() {
 	c.awaitFinished(20)
 	t.restart()
 	t.wantWholeAndOnce(c, 20)
+}
+
+// The store is away for longer than a lease, which is no reason to take the job from its owner.
+func (t *trial) outage() {
+	t.begin(sumFlow{})
+	if len(t.daemons) == 1 {
+		t.daemon()
+	}
+	c, recorded := t.halfway(20)
+	owner, down := t.owner("j"), []*natstest.Server{t.server}
+	if t.cluster != nil {
+		down = t.cluster.Servers[:2]
+	}
+	for _, server := range down {
+		server.Kill()
+	}
+	c.allow(recorded + 1)
+	time.Sleep(job.LeaseTime + job.Heartbeat)
+	down[0].Start()
+	t.awaitRecorded("j", recorded+1)
+	c.allow(all)
+	if t.wantWholeAndOnce(c, 20); t.owner("j") != owner {
+		t.Error("the job was taken over")
+	}
 }
 
 func (t *trial) pausedOwner() {

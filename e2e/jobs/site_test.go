@@ -33,7 +33,9 @@ func TestMain(m *testing.M) {
 // A site is a NATS server or a cluster, with the daemons of one flow.
 type site struct {
 	testing.TB
-	url      string
+	url string
+	// One of these is set if the test may kill servers.
+	server   *natstest.Server
 	cluster  *natstest.Cluster
 	replicas int
 	// flags tell a daemon its server.
@@ -51,6 +53,13 @@ func siteAt(t testing.TB, url string) *site {
 }
 
 func onServer(t testing.TB) *site { return siteAt(t, natstest.Start(t).URL).connect() }
+
+func onServerProcess(t testing.TB) *site {
+	server := natstest.StartProcess(t)
+	s := siteAt(t, server.URL)
+	s.server = server
+	return s.connect()
+}
 
 func onCluster(t testing.TB) *site {
 	cluster := natstest.StartCluster(t)

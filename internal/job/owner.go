@@ -18,7 +18,7 @@ import (
 const holdTime = 500 * time.Millisecond
 
 // An Owner is one coordinator. It answers on a subject of its own, so that
-// others can tell at once that it is gone, and can ask for a gap to append in.
+// others can tell at once whether it is gone, and can ask for a gap to append in.
 // Neither is needed for safety, which rests on the journal alone.
 type Owner struct {
 	ID           string
@@ -62,8 +62,9 @@ func (s *Store) callOwner(ctx context.Context, owner, id string) error {
 	return err
 }
 
-// Gone reports whether the server knows of no such owner. One that is merely
-// slow or paused is not gone.
-func (s *Store) Gone(ctx context.Context, owner string) bool {
-	return errors.Is(s.callOwner(ctx, owner, ""), nats.ErrNoResponders)
+// Ping reports whether an owner answers, and whether the server knows of no
+// such owner. One that is slow or paused is neither alive nor gone.
+func (s *Store) Ping(ctx context.Context, owner string) (alive, gone bool) {
+	err := s.callOwner(ctx, owner, "")
+	return err == nil, errors.Is(err, nats.ErrNoResponders)
 }

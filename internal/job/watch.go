@@ -36,7 +36,7 @@ func (s *Store) openCursor(ctx context.Context, config jetstream.ConsumerConfig)
 	if err != nil {
 		return nil, absence(err)
 	}
-	messages, err := consumer.Messages(jetstream.PullMaxBytes(4<<20), jetstream.PullHeartbeat(time.Second), jetstream.PullExpiry(10*time.Second))
+	messages, err := consumer.Messages(jetstream.PullMaxMessages(100), jetstream.PullHeartbeat(time.Second), jetstream.PullExpiry(10*time.Second))
 	return &cursor{stream: stream, name: consumer.CachedInfo().Name, messages: messages}, err
 }
 

@@ -22,10 +22,10 @@ type board struct {
 // A known job is one on the board.
 type known struct {
 	job.Head
-	// heard is when its last entry came, and asked when its owner was last looked for.
-	heard, asked time.Time
-	// vacated is when its owner was found to be gone, if it was.
-	vacated time.Time
+	// heard is when its last entry came.
+	heard time.Time
+	// These are when its owner was last looked for, last answered, and was found to be gone.
+	asked, answered, vacated time.Time
 	// unfit is when this daemon found that it cannot run it, unless another has had it since.
 	unfit time.Time
 	// notBefore spaces this daemon's tries.
@@ -51,8 +51,8 @@ func (c *coordinator) Reset(heads []job.Head) bool {
 		}
 		if was := old[k.ID]; was != nil && was.Sequence == k.Sequence {
 			*k = *was
-		} else if k.Time.Before(k.heard) { // a skewed clock can only make a claim early, which is safe
-			k.heard = k.Time
+		} else if was == nil { // the server's clock may be off, so a live owner is left time to speak
+			k.heard = k.heard.Add(-min(max(0, time.Since(k.Time)), job.LeaseTime-suspicion))
 		}
 	}
 	slices.SortStableFunc(b.history, func(a, b *known) int { return a.Ended.Compare(b.Ended) })

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nats-io/nats.go"
+
 	"qflow/internal/job"
 	"qflow/node"
 	"qflow/node/natsio"
@@ -19,6 +21,7 @@ type store struct{ hub *natsio.Hub }
 
 // A coordinator is one engine's part in its flow's jobs.
 type coordinator struct {
+	conn  *nats.Conn
 	store *job.Store
 	owner *job.Owner
 	env   *node.Env
@@ -48,7 +51,7 @@ func (s store) Open(ctx context.Context, env *node.Env) (node.Coordinator, error
 		return nil, err
 	}
 	c := &coordinator{
-		env: env, nodes: map[string]*node.Node{}, leaving: make(chan struct{}), left: make(chan struct{}),
+		conn: conn, env: env, nodes: map[string]*node.Node{}, leaving: make(chan struct{}), left: make(chan struct{}),
 		submissions: make(chan *submission, mostSubmissions), changed: make(chan struct{}, 1),
 		board: board{byID: map[string]*known{}, running: map[string]*run{}}, waiters: map[string][]*submission{},
 	}

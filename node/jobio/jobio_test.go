@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"go.uber.org/goleak"
+
 	"qflow/flow"
 	"qflow/internal/embedded"
 	"qflow/internal/endpointtest"
@@ -47,7 +49,8 @@ type program struct {
 }
 
 func newProgram(t *testing.T) *program {
-	t.Parallel()
+	others := goleak.IgnoreCurrent()
+	t.Cleanup(func() { goleak.VerifyNone(t, others) })
 	p := &program{t, natsio.New(natsio.Options{URL: natstest.Start(t).URL, Log: quiet}), xqueue.NewBudget(1 << 20), make(chan string, 10), make(chan struct{})}
 	t.Cleanup(func() {
 		if err := p.hub.Close(); err != nil || p.budget.Held() != 0 {

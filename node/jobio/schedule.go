@@ -12,6 +12,9 @@ const (
 	tick = 250 * time.Millisecond
 	// suspicion is the silence after which an owner is looked for.
 	suspicion = job.Heartbeat + time.Second
+	// longestSilence is that of an owner which still answers. It is most likely
+	// waiting for the store, as in an election, and so would its successor.
+	longestSilence = time.Minute
 	// Workers offer a daemon's tasks for adoption within orphanTime of its death,
 	// and within handoverTime of its asking. An earlier claim would run them twice.
 	orphanTime   = 3 * time.Second
@@ -52,8 +55,12 @@ func (c *coordinator) claimDue() (wait time.Duration) {
 	if c.closed || isClosed(c.leaving) {
 		return wait
 	}
-	ahead, now := map[group]int{}, time.Now()
+	ahead, now, connected := map[group]int{}, time.Now(), c.conn.IsConnected()
 	for _, k := range c.board.line {
+		if !connected { // an owner's silence is not its own
+			k.heard, k.vacated = now, time.Time{}
+			continue
+		}
 		ahead[k.group()]++
 		// One that is out of time is claimed only to be ended, so it need not wait its turn.
 		if ahead[k.group()] > k.Concurrency && k.State != job.Running && !k.Expired() || c.board.running[k.ID] != nil {
@@ -74,26 +81,32 @@ func (c *coordinator) vacant(k *known, now time.Time) bool {
 	switch {
 	case k.Owner == "":
 		return k.InFlight == 0 || silence > handoverTime
-	case k.Owner == c.owner.ID || silence > job.LeaseTime:
+	case k.Owner == c.owner.ID,
+		silence > job.LeaseTime && (now.Sub(k.answered) > job.LeaseTime || silence > longestSilence),
+		// It died before it was missed, and within a heartbeat of its last entry.
+		!k.vacated.IsZero() && (now.Sub(k.vacated) > orphanTime || silence > job.Heartbeat+orphanTime):
 		return true
-	case !k.vacated.IsZero(): // it died before that, and within a heartbeat of its last entry
-		return now.Sub(k.vacated) > orphanTime || silence > job.Heartbeat+orphanTime
-	}
 	// A daemon that has just started may well be the successor of that owner.
-	if k.asked.IsZero() || silence > suspicion && now.Sub(k.asked) > time.Second {
+	case k.asked.IsZero(), silence > suspicion && now.Sub(k.asked) > time.Second:
 		k.asked = now
-		owner, sequence := k.Owner, k.Sequence
-		c.loops.Go(func() {
-			gone := c.store.Gone(c.ctx, owner)
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			if gone && k.Sequence == sequence {
-				k.vacated = time.Now()
-				c.look()
-			}
-		})
+		head := k.Head
+		c.loops.Go(func() { c.lookForOwner(k, head) })
 	}
 	return false
+}
+
+func (c *coordinator) lookForOwner(k *known, head job.Head) {
+	alive, gone := c.store.Ping(c.ctx, head.Owner)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case k.Sequence != head.Sequence:
+	case alive:
+		k.answered, k.vacated = time.Now(), time.Time{}
+	case gone && k.vacated.IsZero():
+		k.vacated = time.Now()
+		c.look()
+	}
 }
 
 func (c *coordinator) startRun(k *known) {
