@@ -171,7 +171,8 @@ func (c *core) adopt(g *gather, f *family) {
 		g.mayBranch += f.size
 	}
 	if f.made < f.size {
-		g.unmade = append(g.unmade, f)
+		line := g.lineOf(f)
+		*line = append(*line, f)
 	}
 }
 
@@ -225,7 +226,9 @@ func (c *core) finish(g *gather, verdict *fault) {
 	g.round.Add(1)
 	g.deadline.leave()
 	g.line.leave()
-	g.unmade = nil
+	if g.unmade = nil; g.job != nil {
+		g.job.unmade = nil
+	}
 	g.verdict, g.concluding = verdict, true
 	if g.stage == mapping && g.rule.ReduceLink != ruleset.NoLink && g.reduces() {
 		g.stage = reducing

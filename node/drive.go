@@ -78,7 +78,8 @@ func (c *core) assign(s *shift) bool {
 		return true
 	}
 	if s.count = max(0, c.wanted(g)); s.count > 0 {
-		s.family, s.from = g.unmade[0], g.unmade[0].made
+		s.family = g.nextUnmade()
+		s.from = s.family.made
 		s.heavy = g.job != nil || g.node.mayStall || s.from >= foldBatch && s.count >= lookAhead
 	}
 	if g.stage == mapping && g.ledger.fresh >= foldBatch {
@@ -102,7 +103,7 @@ func (c *core) report(s *shift) {
 	case s.grown != 0 && !c.charge(g, s.grown):
 	case s.family != nil:
 		if s.family.made += len(s.made); s.family.made == s.family.size {
-			g.unmade[0], g.unmade = nil, g.unmade[1:]
+			g.allMade(s.family)
 		}
 		c.open(s.made)
 	}

@@ -101,7 +101,8 @@ const (
 // wanted is how many more of its sub-requests a message should make now.
 func (c *core) wanted(g *gather) int {
 	// A job's tasks may be large, and it is in no hurry that is worth failing for.
-	if len(g.unmade) == 0 || g.job != nil && g.open != nil && c.budget.Held() > c.budget.Limit()/4 {
+	next := g.nextUnmade()
+	if next == nil || g.job != nil && g.open != nil && c.budget.Held() > c.budget.Limit()/4 {
 		return 0
 	}
 	room, ahead := g.inFlight.limit-g.inFlight.used, lookAhead
@@ -110,5 +111,5 @@ func (c *core) wanted(g *gather) int {
 	} else if c.budget.Held() < c.budget.Limit()/2 {
 		ahead = lookAheadSeveralLinks
 	}
-	return min(room, ahead-g.unstarted, makeBatch, g.unmade[0].size-g.unmade[0].made)
+	return min(room, ahead-g.unstarted, makeBatch, next.size-next.made)
 }

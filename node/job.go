@@ -55,10 +55,7 @@ type Job struct {
 
 	// These are the core's.
 	pausing, leaving bool
-
-	// The one plan of children that is in memory. These are the driver's.
-	plan   ruleset.Plan
-	planOf *family
+	unmade           [][]*family // of children, by their depth
 }
 
 // Name is the node's Name.

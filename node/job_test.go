@@ -173,3 +173,24 @@ func TestAJobPastItsTimeToLiveIsDoneIfItsQuorumIsStored(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestAJobsWideTreeFitsASmallBudget(t *testing.T) {
+	const rule = `{"Name": "r", "Job": {}, "MaxDepth": 2, "MaxInFlight": 10, "SelectedOutLink": "a", "Split": {"Buckets": 5000}, "Aggregation": [{"FieldName": "n", "Operation": "count"}]}`
+	waiting, mostWaiting := 0, 0 // children that are known, and not yet sent
+	s := simulate(t, randomNode(rand.New(rand.NewPCG(1, 1)), 100, rule), 1<<20, func(r *request) {
+		if strings.Contains(placeOf(r), ".") {
+			waiting--
+			r.answer("")
+			return
+		}
+		waiting += 2
+		mostWaiting = max(mostWaiting, waiting)
+		r.answer("[1, 2]", xqueue.MapProperty, "leaf")
+	})
+	job, _ := s.node.NewJob(JobRun{Ruleset: rule, ID: "j", Number: 1, Journal: &journal.Memory{Later: func(happen func()) { s.after(0, happen) }}})
+	var got xqueue.Result
+	job.Start(0, func(result xqueue.Result, _ error) { got = result })
+	if s.run(); got.Properties.Get("n") != "10000" || mostWaiting > 100 {
+		t.Errorf("got %v, with up to %d children waiting", got.Properties, mostWaiting)
+	}
+}

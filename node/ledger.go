@@ -17,8 +17,8 @@ type family struct {
 	depth  int    // from 1
 	size   int
 	made   int
-	// origin is what the children of a job's task inherit. It stands for their
-	// plan, which stays in the journal.
+	// origin is what the children of a job's task inherit. Their plan stays in
+	// the journal until their turn comes.
 	origin *ruleset.Request
 
 	// slots are those from passed on, as far as any has settled.

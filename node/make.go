@@ -1,6 +1,8 @@
 package node
 
 import (
+	"slices"
+
 	"qflow/ruleset"
 	"qflow/xqueue"
 )
@@ -8,12 +10,48 @@ import (
 // makeBytes ends a batch of a split's tasks early, so that large ones are made as they are sent.
 const makeBytes = 8 << 20
 
+// lineOf is where a family waits while it has sub-requests to make.
+func (g *gather) lineOf(f *family) *[]*family {
+	if g.job == nil || f.parent == nil {
+		return &g.unmade
+	}
+	for len(g.job.unmade) <= f.depth {
+		g.job.unmade = append(g.job.unmade, nil)
+	}
+	return &g.job.unmade[f.depth]
+}
+
+// nextUnmade is the family whose turn it is, or nil. A job takes the deepest,
+// so that however wide its tree is, few families are in memory.
+func (g *gather) nextUnmade() *family {
+	if g.job != nil {
+		for _, line := range slices.Backward(g.job.unmade) {
+			if len(line) > 0 {
+				return line[0]
+			}
+		}
+	}
+	if len(g.unmade) == 0 {
+		return nil
+	}
+	return g.unmade[0]
+}
+
+// allMade ends a family's turn.
+func (g *gather) allMade(f *family) {
+	line := g.lineOf(f)
+	(*line)[0], *line = nil, (*line)[1:]
+	if g.job != nil && f.parent != nil {
+		f.plan = ruleset.Plan{}
+	}
+}
+
 // makeTasks makes a run of a family's sub-requests, and takes their bytes from
 // the budget. With an error it returns those that it made before.
 func (g *gather) makeTasks(f *family, from, count int) (tasks []task, taken int, err error) {
 	budget, round, plan := g.node.core.budget, g.round.Load(), &f.plan
 	if g.job != nil {
-		plan, err = g.job.planFor(f)
+		err = g.job.readPlan(f)
 	}
 	if err == nil {
 		err = budget.Take(count * taskCost)

@@ -69,7 +69,7 @@ func (job *Job) recall(t *task) error {
 		t.recalled = recalledSuccess
 		return nil
 	case t.role == leaf && known.State == journal.Branched:
-		t.recalled = &judgement{stored: true, children: t.offspring(known.Children), cost: taskCost}
+		t.recalled = &judgement{stored: true, children: t.offspring(known.Children)}
 		return nil
 	}
 	record, err := job.Journal.Read(place)
@@ -91,19 +91,12 @@ func replyOf(r journal.Record) xqueue.Message {
 	return *r.Reply
 }
 
-// planFor gives a family's plan. That of children is read when their turn comes.
-func (job *Job) planFor(f *family) (plan *ruleset.Plan, err error) {
-	if f.parent == nil {
-		return &f.plan, nil
+// readPlan gives a family of children its plan, when their turn has come.
+func (job *Job) readPlan(f *family) (err error) {
+	if f.origin != nil && f.plan.Len() == 0 {
+		f.plan, err = job.children(f.parent.placeOf(f.index), *f.origin)
 	}
-	if job.planOf != f {
-		job.planOf = nil
-		if job.plan, err = job.children(f.parent.placeOf(f.index), *f.origin); err != nil {
-			return nil, err
-		}
-		job.planOf = f
-	}
-	return &job.plan, nil
+	return err
 }
 
 func (job *Job) children(parent journal.Place, request ruleset.Request) (ruleset.Plan, error) {
@@ -113,7 +106,7 @@ func (job *Job) children(parent journal.Place, request ruleset.Request) (ruleset
 	}
 	plan, err := job.gather.rule.Children(request, replyOf(record))
 	if err == nil && plan.Len() != record.Children {
-		err = fmt.Errorf("the stored reply of task %s lists %d tasks, not %d", parent, plan.Len(), record.Children)
+		return ruleset.Plan{}, fmt.Errorf("the stored reply of task %s lists %d tasks, not %d", parent, plan.Len(), record.Children)
 	}
 	return plan, err
 }
@@ -140,7 +133,6 @@ type storedFold struct {
 func (job *Job) foldStored() error {
 	f := storedFold{gather: job.gather}
 	defer func() { f.node.core.budget.Give(f.taken) }()
-	job.plan, job.planOf = ruleset.Plan{}, nil
 	return f.family("", &f.root.plan)
 }
 

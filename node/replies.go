@@ -114,10 +114,9 @@ func (g *gather) read(t *task, reply xqueue.Message) (judgement, error) {
 		return judgement{}, fmt.Errorf("the reply asks for more tasks (%s) beyond MaxDepth %d", xqueue.MapProperty, r.MaxDepth)
 	case branches:
 		plan, err := r.Children(t.Request, reply)
-		j := judgement{children: t.offspring(plan.Len()), cost: taskCost}
+		j := judgement{children: t.offspring(plan.Len())}
 		if g.job == nil {
-			j.children.plan = plan
-			j.cost += plan.Size()
+			j.children.plan, j.cost = plan, taskCost+plan.Size()
 		}
 		return j, err
 	case r.Reducer == nil:

@@ -122,3 +122,17 @@ func TestRubbishFromAWorkerFailsOnlyItsTask(t *testing.T) {
 		})
 	}
 }
+
+func TestADaemonOutlivesTheDeletionOfItsStream(t *testing.T) {
+	s := running(t, sumFlow{}.String())
+	c := s.crew(2)
+	s.submit("lost", 5)
+	c.awaitStarted(5)
+	s.must(s.client.JS.DeleteStream(t.Context(), "QFLOW_JOBS"))
+	s.daemons[0].Await("the jobs' stream has been deleted")
+	c.awaitCancelled(3)
+	c.allow(all)
+	s.client.Stored("QFLOW_JOBS", 0)
+	s.submit("j", 3)
+	s.wantWhole("j", 3)
+}

@@ -3,10 +3,12 @@ package jobio
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"golang.org/x/time/rate"
 
 	"qflow/internal/job"
 	"qflow/node"
@@ -80,16 +82,14 @@ func (c *coordinator) Serve(nodes []*node.Node) {
 
 // watch keeps the board up to date.
 func (c *coordinator) watch() {
-	for complained := false; ; complained = true {
+	for complaints := (rate.Sometimes{Interval: time.Minute}); c.ctx.Err() == nil; c.sleep(time.Second) {
 		err := c.store.Watch(c.ctx, c)
-		if c.ctx.Err() != nil {
-			return
+		if errors.Is(err, job.ErrNotFound) {
+			c.env.Log.Error("the jobs' stream has been deleted, and is made anew")
+			err = c.store.Create(c.ctx)
 		}
-		if !complained {
-			c.env.Log.Error("cannot follow the jobs, and will keep trying", "cause", err)
-		}
-		if c.store.Create(c.ctx) != nil && !c.sleep(time.Second) { // the stream may have been deleted
-			return
+		if err != nil && c.ctx.Err() == nil {
+			complaints.Do(func() { c.env.Log.Error("cannot follow the jobs, and will keep trying", "cause", err) })
 		}
 	}
 }
