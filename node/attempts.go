@@ -1,6 +1,7 @@
 package node
 
 import (
+	"errors"
 	"fmt"
 
 	"qflow/ruleset"
@@ -40,15 +41,26 @@ func (c *core) newAttempt(t *task, a *attempt, which int) *attempt {
 func (c *core) send(a *attempt) {
 	t := a.task
 	g := t.gather
-	a.state, a.sentAt = outgoing, c.now
+	a.state, a.sentAt, a.round = outgoing, c.now, g.round.Load()
 	a.delivery.Message, a.delivery.Source = t.Message, a
 	a.delivery.Deadline = g.deadline.at
 	a.delivery.Broadcast = g.rule.Broadcast && t.role == leaf
 	c.links[t.Link].counters.Sent++
 	c.observeSend(a)
+	if g.callerHasFinished() { // it keeps its room until the cancellation arrives
+		return
+	}
 	c.setTimer(a)
 	g.sends.add(a)
 	c.claim(g)
+}
+
+// callerHasFinished reports whether a nested message is about to be cancelled.
+// A caller cancels its sub-requests one by one, and the room that one frees
+// must not start the next.
+func (g *gather) callerHasFinished() bool {
+	a, nested := g.delivery.Source.(*attempt)
+	return nested && (a.round != a.task.gather.round.Load() || a.task.gather.callerHasFinished())
 }
 
 // setTimer waits for the attempt's hedge or its timeout, whichever is first.
@@ -102,7 +114,8 @@ func (c *core) reply(a *attempt, j *judgement) {
 		return
 	}
 	c.closeAttempt(a, true)
-	if j.fault != nil {
+	// A Split link that lists no items has answered: asking again would not mend that.
+	if j.fault != nil && !errors.Is(j.fault.cause, ruleset.ErrNoItems) {
 		c.attemptFailed(t, *j)
 	} else {
 		c.settle(t, j)
@@ -115,9 +128,7 @@ func (c *core) attemptFailed(t *task, j judgement) {
 	counters.Failed++
 	g.lastFault = j.fault
 	for _, other := range t.attempts {
-		if other != nil && other.state == atGate { // a hedge that never found room
-			c.closeAttempt(other, false)
-		} else if other != nil && other.state != closed {
+		if other != nil && other.state != closed {
 			return
 		}
 	}
@@ -240,7 +251,7 @@ func (c *core) broadcastReply(t *task, j *judgement) {
 func (c *core) count(g *gather, f *family, index int, j *judgement) {
 	if j.fault != nil {
 		g.failed++
-		g.lastFault = j.fault
+		g.lastFault, g.lastLoss = j.fault, j.fault
 	} else if j.children == nil {
 		g.succeeded++
 	}

@@ -62,7 +62,8 @@ type gather struct {
 	total, succeeded, failed int
 	mayBranch                int // unanswered leaves that could still become several
 	arrivals                 int
-	lastFault                *fault
+	lastFault                *fault // of an attempt
+	lastLoss                 *fault // of a sub-request that has failed for good
 
 	verdict   *fault          // nil for done
 	partial   bool            // the verdict is a missed quorum, so ReduceOnFailure applies
@@ -134,6 +135,7 @@ type attempt struct {
 	sentAt           time.Duration
 	next, nextCancel *attempt // among the gather's sends, and its cancels
 	number           int32
+	round            int32 // its gather's, when it was sent
 	event            timeline.ID
 	state            attemptState
 }

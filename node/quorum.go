@@ -53,8 +53,16 @@ func (g *gather) standing() standing {
 
 // quorumFault explains a quorum that failed replies put out of reach.
 func (g *gather) quorumFault() *fault {
-	last := g.lastFault
-	return &fault{last.code, last.status, fmt.Errorf("%w (%s)", last.cause, g.tally())}
+	return &fault{g.lastFault.code, g.lastFault.status, fmt.Errorf("%w (%s)", g.lastFailure(), g.tally())}
+}
+
+// lastFailure names the sub-request that was lost last. The last failed attempt
+// may be of another, which a retry or a hedge has made good.
+func (g *gather) lastFailure() error {
+	if g.lastLoss == nil || g.lastLoss == g.lastFault {
+		return g.lastFault.cause
+	}
+	return fmt.Errorf("%w; then an attempt on %w", g.lastLoss.cause, g.lastFault.cause)
 }
 
 func (g *gather) tally() string {
@@ -64,16 +72,22 @@ func (g *gather) tally() string {
 // timeoutFault explains what a message was waiting for when its time was up.
 func (c *core) timeoutFault(g *gather) *fault {
 	var why strings.Builder
-	if g.stage == queued {
+	switch {
+	case g.stage == queued:
 		fmt.Fprintf(&why, "still waiting for room among %d messages in progress", g.rule.active)
-	} else {
+	case g.stage == mapping && g.rule.Broadcast && g.total > 0:
+		fmt.Fprintf(&why, "no more replies from link %s", strings.Join(c.silentLinks(g), ", "))
+	default:
 		fmt.Fprintf(&why, "no reply from link %s", strings.Join(c.silentLinks(g), ", "))
 	}
 	if g.stage == mapping && g.job == nil { // a job that has just resumed knows only part of its tally
 		fmt.Fprintf(&why, " (%s)", g.tally())
 	}
+	if g.unstarted > 0 {
+		why.WriteString("; some were not yet sent, held back by a Rate, a Capacity or MaxInFlight")
+	}
 	if g.lastFault != nil {
-		fmt.Fprintf(&why, "; last failure: %v", g.lastFault.cause)
+		fmt.Fprintf(&why, "; last failure: %v", g.lastFailure())
 	}
 	return localFault(fmt.Errorf("%w after %v: %s", xqueue.ErrTimeout, (c.now - g.received).Round(time.Millisecond), &why))
 }

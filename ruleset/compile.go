@@ -146,7 +146,7 @@ func (s *Spec) advise(d *config.Decoder, r *Rule) {
 			why = "beside PreferredOutLink, which passes the message on untouched"
 		}
 		for key := range s.mapKeys {
-			idle(key, true, why)
+			idle(key, key != "TimeToLive", why) // that still bounds the wait for a persister
 		}
 		if r.Reducer != nil {
 			d.Notef(s.preferredLink.Pos, "Aggregation and BodyAggregation have no effect %s", why)

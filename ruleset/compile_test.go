@@ -192,6 +192,8 @@ func TestNotes(t *testing.T) {
 		merges + `"PreferredOutLink":"east"`:                 "beside PreferredOutLink",
 		`"BodyAggregation":{"Operation":"first"},"Quorum":1`: "",
 		`"Quorum":1`: "to nohit",
+		`"PreferredOutLink":"east","TimeToLive":5`: "",
+		`"TimeToLive":5`: "",
 		`"SelectedOutLink":{"LinkTemplate":"jmx_##h##"}`: "can name no collectible",
 		`},{"Name":"late"`: "never tried",
 	} {

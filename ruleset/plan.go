@@ -11,10 +11,10 @@ import (
 // MaxRequests is the most sub-requests that one message may have.
 const MaxRequests = 10_000_000
 
-var (
-	errTooMany = fmt.Errorf("%w for the limit of 10 million sub-requests a message", xqueue.ErrTooLarge)
-	errNoItems = errors.New(`the split has no items; if that is fine, set "AllowEmpty"`)
-)
+// ErrNoItems refuses an empty split in a rule without AllowEmpty.
+var ErrNoItems = errors.New(`the split has no items; if that is fine, set "AllowEmpty"`)
+
+var errTooMany = fmt.Errorf("%w for the limit of 10 million sub-requests a message", xqueue.ErrTooLarge)
 
 // A Request is a sub-request and its link.
 type Request struct {
@@ -75,7 +75,7 @@ func (p *Plan) start(r *Rule, m *xqueue.Message, requests int) {
 func (r *Rule) planSplit(m xqueue.Message, list items) (Plan, error) {
 	switch {
 	case list.len() == 0 && !r.AllowEmpty:
-		return Plan{}, errNoItems
+		return Plan{}, ErrNoItems
 	case list.len() > MaxRequests/len(r.entries):
 		return Plan{}, fmt.Errorf("cannot split the message: %w", errTooMany)
 	}
