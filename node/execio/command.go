@@ -1,6 +1,7 @@
 package execio
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -115,7 +116,7 @@ func (c Command) Fill(m xqueue.Message) ([]string, error) {
 	scope := &template.Scope{Message: m}
 	args := make([]string, len(c))
 	for i, arg := range c {
-		filled, err := arg.Append(nil, scope, arg.appendValue)
+		filled, err := arg.fill(scope)
 		if err != nil {
 			return nil, fmt.Errorf("Command: %w", err)
 		}
@@ -124,13 +125,23 @@ func (c Command) Fill(m xqueue.Message) ([]string, error) {
 	return args, nil
 }
 
-func (a argument) appendValue(dst []byte, field *template.Field, value string) ([]byte, error) {
-	if strings.Contains(value, "\x00") {
-		return nil, fmt.Errorf("the value of %s has a NUL byte, which no argument can hold", field.Name)
+func (a argument) fill(scope *template.Scope) ([]byte, error) {
+	// The field that decides how the argument starts: with its value, or, if that
+	// is empty, with what follows. The author's own default may be an option.
+	var leading *template.Field
+	filled, err := a.Append(nil, scope, func(dst []byte, field *template.Field, value string) ([]byte, error) {
+		if strings.Contains(value, "\x00") {
+			return nil, fmt.Errorf("the value of %s has a NUL byte, which no argument can hold", field.Name)
+		}
+		if len(dst) == 0 {
+			if leading = field; value != "" && value == field.Default {
+				leading = nil
+			}
+		}
+		return append(dst, value...), nil
+	})
+	if err == nil && leading != nil && !a.operand && bytes.HasPrefix(filled, []byte("-")) {
+		return nil, fmt.Errorf(`with the value of %s an argument begins with "-", and would be read as an option; to allow it, put "--" just before it in Command`, leading.Name)
 	}
-	// The author's own default may be an option.
-	if len(dst) == 0 && strings.HasPrefix(value, "-") && !a.operand && value != field.Default {
-		return nil, fmt.Errorf(`the value of %s begins with "-", and would be read as an option; to allow it, put "--" just before it in Command`, field.Name)
-	}
-	return append(dst, value...), nil
+	return filled, err
 }

@@ -28,7 +28,7 @@ func TestValueStaysInsideItsArgument(t *testing.T) {
 }
 
 func TestValueCannotStartAnOption(t *testing.T) {
-	for _, arguments := range []string{`"##v##"`, `"##empty####v##"`, `"--", "rm", "##v##"`} {
+	for _, arguments := range []string{`"##v##"`, `"##empty####v##"`, `"--", "rm", "##v##"`, `"##empty##-##v##"`, `"##empty##-old"`} {
 		et.WantFault(t, et.Ask(t, open(t, `["echo", `+arguments+`]`), "", "v", "-rf", "empty", ""), "-1", "read as an option")
 	}
 	et.WantReply(t, et.Ask(t, open(t, `["printf", "%s ", "--", "##v##", "##v##"]`), "", "v", "-5"), "-- -5 -5 ")

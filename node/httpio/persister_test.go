@@ -61,11 +61,17 @@ func TestValuesStayInTheirPlace(t *testing.T) {
 	et.WantFault(t, et.Ask(t, link, ""), "-1", `"v"`)
 }
 
+func TestValueStaysInItsPlaceBesideUnescapedText(t *testing.T) {
+	link := persisterAt(t, backEnd(t, describe)+`/name="G1 Old"/é/%2F/##v##?q=é |`, ``)
+	et.WantReply(t, et.Ask(t, link, "", "v", "a/b"), "GET /name=%22G1%20Old%22/%C3%A9/%2F/a%2Fb?q=%C3%A9%20%7C [] ")
+}
+
 func FuzzURI(f *testing.F) {
 	f.Add("http://h/a/##v##?q=##v##", "@x/../?#")
 	f.Add("https://u:p@h:1?##v##", "/")
 	f.Add("http://h/%##v##", "2e")
 	f.Add("http://h/.##v##", ".")
+	f.Add("http://h/a b/##v##", "c/d")
 	f.Fuzz(func(t *testing.T, source, value string) {
 		u, err := parseURI(source)
 		if err != nil {
@@ -80,7 +86,7 @@ func FuzzURI(f *testing.F) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			return fmt.Sprint(parsed.Scheme, parsed.User, parsed.Host, parsed.Fragment, strings.Count(filled, "/"), strings.Count(filled, "&"))
+			return fmt.Sprint(parsed.Scheme, parsed.User, parsed.Host, parsed.Fragment, strings.Count(parsed.RequestURI(), "/"), strings.Count(filled, "&"))
 		}
 		if got, want := shape(value), shape("x"); got != want {
 			t.Errorf("got %s, want %s", got, want)
@@ -193,7 +199,6 @@ func TestPersisterRefusals(t *testing.T) {
 		`{"URI": "http://h/%##v##00"}`:                            "% escapes",
 		`{"URI": "http://h/##s3cret"}`:                            "not closed",
 		`{"URI": "http://h/a#b"}`:                                 "%23",
-		`{"URI": "http://h/?a b"}`:                                "%20",
 		`{"URI": "http://h", "Method": "PSOT"}`:                   "POST",
 		`{"URI": "http://h", "Headers": {"Key: s3cret": ""}}`:     "a colon",
 		`{"URI": "http://h", "Headers": {"Key": "s3cret\nmore"}}`: "line break",

@@ -36,19 +36,35 @@ func parseURI(source string) (uri, error) {
 		return uri{}, errors.New(`what follows a "#" would not be sent: write it as %23`)
 	case err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.Hostname() == "":
 		return uri{}, errors.New("write it as http://host:port/path or https://host/path, with % escapes for special characters")
-	case strings.Contains(parsed.RawQuery, " "):
-		return uri{}, errors.New("write a space in the query as %20")
 	}
 	return uri{t}, nil
 }
 
 // fill returns the address for a message.
 func (u uri) fill(scope *template.Scope) (string, error) {
-	if constant, ok := u.template.Constant(); ok {
-		return constant, nil
-	}
 	filled, err := u.template.Append(nil, scope, appendEscaped)
-	return string(filled), err
+	return escapeStrays(string(filled)), err
+}
+
+// escapeStrays escapes what the template's own text has and a path or query may
+// not, such as a space. Given one of those, net/http would escape the path anew,
+// and so turn a value's %2F into a slash.
+func escapeStrays(address string) string {
+	_, afterScheme, _ := strings.Cut(address, "://")
+	pathAt := strings.IndexAny(afterScheme, "/?")
+	if pathAt < 0 {
+		return address
+	}
+	rest := afterScheme[pathAt:]
+	escaped := append(make([]byte, 0, len(address)), address[:len(address)-len(rest)]...)
+	for _, c := range []byte(rest) {
+		if c <= ' ' || c > '~' || strings.IndexByte("\"<>\\^`{|}", c) >= 0 {
+			escaped = fmt.Appendf(escaped, "%%%02X", c)
+		} else {
+			escaped = append(escaped, c)
+		}
+	}
+	return string(escaped)
 }
 
 // appendEscaped keeps a value within its segment of the path, or its parameter.
