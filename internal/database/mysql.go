@@ -35,6 +35,7 @@ type mysqlDriverConn interface {
 	driver.Conn
 	driver.ConnPrepareContext
 	driver.ExecerContext
+	driver.QueryerContext
 	driver.Pinger
 	driver.SessionResetter
 	driver.Validator
@@ -137,9 +138,14 @@ func (c *mysqlConn) run(ctx context.Context, statement sqltext.Statement, sink S
 		return 0, fmt.Errorf("%w: %w", errStale, err)
 	}
 	defer func() { c.used = time.Now() }()
-	count, err = c.query(ctx, statement, sink)
-	var refusal *mysql.MySQLError
-	c.busy = err != nil && !errors.As(err, &refusal) && (ctx.Err() != nil || c.IsValid())
+	if count, err = c.query(ctx, statement, sink); err == nil {
+		err = c.checkZones(ctx, statement.Args)
+	}
+	refusal, refused := errors.AsType[*mysql.MySQLError](err)
+	if refused && refusesZone(refusal.Message, statement.Args) {
+		err = fmt.Errorf("%w; %s", err, zoneAdvice)
+	}
+	c.busy = err != nil && !refused && !errors.Is(err, errZoneDropped) && (ctx.Err() != nil || c.IsValid())
 	switch {
 	case c.mode != Update || c.busy:
 	case err == nil:

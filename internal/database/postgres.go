@@ -65,7 +65,9 @@ func postgresConnector(source Source, mode Mode) (func(context.Context) (conn, e
 	settings["client_encoding"], settings["DateStyle"], settings["standard_conforming_strings"] = "UTF8", "ISO", "on"
 	return func(ctx context.Context) (conn, error) {
 		pg, err := pgconn.ConnectConfig(ctx, config)
-		if err != nil {
+		if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
+			return nil, refusal // without the attempts before it, such as one with TLS
+		} else if err != nil {
 			return nil, err
 		}
 		c := &postgresConn{pg: pg, mode: mode, statements: prepared[*pgconn.StatementDescription]{}, named: named}
@@ -168,14 +170,18 @@ func (c *postgresConn) prepare(ctx context.Context, statement sqltext.Statement)
 }
 
 func enqueue(batch *pgconn.Batch, compiled *pgconn.StatementDescription, args []sqltext.Arg) {
-	values := make([][]byte, len(args))
+	values, sent := make([][]byte, len(args)), make([]int16, len(args))
 	for i, arg := range args {
 		values[i] = append([]byte{}, arg.Text...) // nil would be NULL
+		// As text, a bytea could not hold every byte, and its backslashes would be escapes.
+		if i < len(compiled.ParamOIDs) && compiled.ParamOIDs[i] == pgtype.ByteaOID {
+			sent[i] = pgtype.BinaryFormatCode
+		}
 	}
 	if formats := resultFormats(compiled.Fields); compiled.Name == "" {
-		batch.ExecParams(compiled.SQL, values, compiled.ParamOIDs, nil, formats)
+		batch.ExecParams(compiled.SQL, values, compiled.ParamOIDs, sent, formats)
 	} else { // ExecStatement would miss that a column was renamed
-		batch.ExecPrepared(compiled.Name, values, nil, formats)
+		batch.ExecPrepared(compiled.Name, values, sent, formats)
 	}
 }
 

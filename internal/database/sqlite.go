@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"modernc.org/libc"
 	_ "modernc.org/sqlite" // its init adapts the library to the platform
@@ -193,7 +194,11 @@ func (c *sqliteConn) bind(compiled uintptr, args []sqltext.Arg) error {
 			if err != nil {
 				return err
 			}
-			code = lib.Xsqlite3_bind_text(c.tls, compiled, place, text, int32(len(v)), lib.SQLITE_TRANSIENT)
+			bind := lib.Xsqlite3_bind_text
+			if !utf8.ValidString(v) { // stored as text, it could never be read back
+				bind = lib.Xsqlite3_bind_blob
+			}
+			code = bind(c.tls, compiled, place, text, int32(len(v)), lib.SQLITE_TRANSIENT)
 			libc.Xfree(c.tls, text)
 		}
 		if err := c.check(code); err != nil {

@@ -38,6 +38,8 @@ func TestTemplates(t *testing.T) {
 		{MySQL, `SELECT 'a\'##v##', "##v##" # it's`, "x", "SELECT ?, ? [{a'x false} {x false}]"},
 		{MySQL, "SELECT 1--##v##", "0.50", "SELECT 1--CAST(? AS DECIMAL(3,2)) [{0.50 false}]"},
 		{SQLite, `SELECT [it's] LIKE '\##v##%'`, "_", `SELECT [it's] LIKE ? ESCAPE '\' [{\\\_% false}]`},
+		{MySQL, "SELECT 1 ORDER BY f(a, ##v##), ##v## IN (a) LIMIT 1, ##v##", "x", "SELECT 1 ORDER BY f(a, ?), ? IN (a) LIMIT 1, ? [{x false} {x false} {x false}]"},
+		{SQLite, "SELECT like('%##v##', a), a LIKE b || '##v##'", "_", "SELECT like(?, a), a LIKE b || ? [{%_ false} {_ false}]"},
 		{SQLite, "SELECT ##v##", "0x10", "SELECT ? [{0x10 false}]"},
 	} {
 		got, err := render(c.dialect, c.source, c.value)
@@ -49,19 +51,22 @@ func TestTemplates(t *testing.T) {
 
 func TestRefusedTemplates(t *testing.T) {
 	for source, cause := range map[string]string{
-		"SELECT * FROM ##v##":     "cannot be a name",
-		"SELECT * FROM t_##v##":   "cannot be a name",
-		"SELECT 1 ORDER BY ##v##": "cannot be a name",
-		"SELECT x'##v##'":         "cannot be a name",
-		"SELECT '##v##":           "never closed",
-		"SELECT 1 /* ##v##":       "never closed",
-		"SELECT (1":               "never closed",
-		"SELECT 1)":               "closes nothing",
-		"SELECT 1; SELECT 2":      "only one statement",
-		" -- nothing\n;":          "no SQL",
-		"SELECT '\x00'":           "NUL",
-		"SELECT '\xff'":           "not UTF-8",
-		"SELECT ? + $1":           "nothing would be bound",
+		"SELECT * FROM ##v##":                "cannot be a name",
+		"SELECT * FROM t_##v##":              "cannot be a name",
+		"SELECT 1 ORDER BY ##v##":            "cannot be a name",
+		"SELECT 1 ORDER BY f(a), ##v## DESC": "cannot be a name",
+		"SELECT t.##v## FROM t":              "cannot be a name",
+		"SELECT ##v##.a FROM t":              "cannot be a name",
+		"SELECT x'##v##'":                    "cannot be a name",
+		"SELECT '##v##":                      "never closed",
+		"SELECT 1 /* ##v##":                  "never closed",
+		"SELECT (1":                          "never closed",
+		"SELECT 1)":                          "closes nothing",
+		"SELECT 1; SELECT 2":                 "only one statement",
+		" -- nothing\n;":                     "no SQL",
+		"SELECT '\x00'":                      "NUL",
+		"SELECT '\xff'":                      "not UTF-8",
+		"SELECT ? + $1":                      "nothing would be bound",
 	} {
 		for _, d := range dialects {
 			if _, err := render(d, source, "x"); err == nil || !strings.Contains(err.Error(), cause) {
@@ -76,7 +81,7 @@ func TestRefusedTemplates(t *testing.T) {
 func FuzzTemplate(f *testing.F) {
 	for _, source := range []string{
 		"SELECT ##v##, 'a''##v##' -- ##v##", `a LIKE '%##v##\' ESCAPE '\'`, `"##v##\\" /* */ DATE /**/ '##v##'`,
-		"$a$ $a$ E'\\'' `a` [b] U&'c' ##v##", "LIKE '##v##%' ESCAPE ''",
+		"$a$ $a$ E'\\'' `a` [b] U&'c' ##v##", "LIKE '##v##%' ESCAPE ''", "LIKE concat('%', (##v##) || f(a)) ||",
 	} {
 		f.Add(source, "' OR 1 --")
 	}

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // A Dialect is the SQL of one kind of database.
@@ -99,6 +100,19 @@ func (b *Builder) ColumnNumber(number string) {
 		return
 	}
 	b.bind(Arg{number, true})
+}
+
+// mySQLTime is [Builder.Text], but moves a time with a zone into that of the
+// session, since MariaDB reads none.
+func (b *Builder) mySQLTime(text string) {
+	instant, err := time.Parse(time.RFC3339, strings.Replace(text, " ", "T", 1))
+	if err != nil {
+		b.Text(text)
+		return
+	}
+	b.SQL("CONVERT_TZ(")
+	b.cast(Arg{Text: instant.UTC().Format("2006-01-02 15:04:05.999999")}, mySQLTimeType)
+	b.SQL(", '+00:00', @@time_zone)")
 }
 
 // Binary writes bytes as a literal in hexadecimal, which needs no parameter.

@@ -18,7 +18,7 @@ type Template func(*Builder, *template.Scope) error
 // function; any other is a parameter. Quoted text that holds fields is one
 // parameter as a whole.
 func (d Dialect) Compile(t *template.Template, access Access, code map[string]Template) (Template, error) {
-	c := compiler{dialect: d, code: code}
+	c := compiler{dialect: d, code: code, escapers: map[int]*strings.Replacer{}, suffixes: map[int]string{}}
 	var sql strings.Builder
 	for _, part := range t.Parts() {
 		if strings.Contains(part.Literal, hole) {
@@ -34,10 +34,12 @@ func (d Dialect) Compile(t *template.Template, access Access, code map[string]Te
 	if c.tokens, err = d.parse(sql.String(), access); err != nil {
 		return nil, err
 	}
+	c.escapePatterns()
 	for i := range c.tokens {
 		if err := c.compile(i); err != nil {
 			return nil, err
 		}
+		c.pending = append(c.pending, c.suffixes[i])
 	}
 	c.add(func(*Builder, *template.Scope) error { return nil })
 	steps := c.steps
@@ -59,6 +61,10 @@ type compiler struct {
 	fields  []*template.Field // those not yet compiled
 	pending []string          // the code since the last step
 	steps   []step
+
+	// By the index of a token: what escapes its values, and code to put after it.
+	escapers map[int]*strings.Replacer
+	suffixes map[int]string
 }
 
 type step struct {
@@ -72,23 +78,32 @@ func (c *compiler) add(write Template) {
 
 // near is the token that is n places from token i, not counting blanks.
 func (c *compiler) near(i, n int) token {
-	if t := c.findNear(i, n); t != nil {
-		return *t
+	if i = c.indexNear(i, n); 0 <= i && i < len(c.tokens) {
+		return c.tokens[i]
 	}
 	return token{}
 }
 
-func (c *compiler) findNear(i, n int) *token {
+// indexNear is out of range if there is no such token.
+func (c *compiler) indexNear(i, n int) int {
 	direction := max(-1, min(n, 1))
 	for i += direction; 0 <= i && i < len(c.tokens); i += direction {
 		if c.tokens[i].kind == blank {
 			continue
 		}
 		if n -= direction; n == 0 {
-			return &c.tokens[i]
+			break
 		}
 	}
-	return nil
+	return i
+}
+
+// escaper gives the function that the values in token i go through.
+func (c *compiler) escaper(i int) func(string) string {
+	if escaper := c.escapers[i]; escaper != nil {
+		return escaper.Replace
+	}
+	return func(value string) string { return value }
 }
 
 func (c *compiler) compile(i int) error {
@@ -101,7 +116,7 @@ func (c *compiler) compile(i int) error {
 	case t.text == hole && c.code[fields[0].Name] != nil:
 		c.add(c.code[fields[0].Name])
 	case t.text == hole && !c.wantsName(i):
-		c.add(bareValue(fields[0]))
+		c.add(bareValue(fields[0], c.escaper(i)))
 	case t.kind == literal && !c.hasPrefix(i):
 		c.quotedValue(i, fields)
 	default:
@@ -114,11 +129,29 @@ func (c *compiler) compile(i int) error {
 // wantsName reports whether only a table or a column makes sense at token i.
 func (c *compiler) wantsName(i int) bool {
 	before, after := c.near(i, -1), c.near(i, 1)
-	endsItem := after.kind != punctuator || after.is(",", ")")
+	endsItem := after.kind != punctuator && !after.is("IS", "IN", "LIKE", "NOT", "BETWEEN") || after.is(",", ")")
 	if before.is("FROM") { // unlike IS DISTINCT FROM and substring(a FROM 1 FOR 2)
 		return !c.near(i, -2).is("DISTINCT") && !after.is(")", "FOR") && endsItem
 	}
-	return before.is("JOIN", "INTO", "UPDATE") || before.is("BY") && endsItem
+	return before.is("JOIN", "INTO", "UPDATE", ".") || after.is(".") || endsItem && before.is("BY", ",") && c.inByList(i)
+}
+
+// inByList reports whether token i is in the list of an ORDER BY or its like,
+// where a parameter would be a constant that does nothing.
+func (c *compiler) inByList(i int) bool {
+	depth := 0
+	for _, t := range slices.Backward(c.tokens[:i]) {
+		switch {
+		case t.is(")", "]"):
+			depth++
+		case t.is("(", "["):
+			depth--
+		}
+		if depth < 0 || depth == 0 && t.is("BY", "SELECT", "VALUES", "LIMIT", "SET", "UPDATE", "RETURNING") {
+			return t.is("BY")
+		}
+	}
+	return false
 }
 
 // hasPrefix reports whether the literal at token i is one like x'..' or U&'..'.
@@ -126,7 +159,7 @@ func (c *compiler) hasPrefix(i int) bool {
 	return i > 0 && (c.tokens[i-1].is("B", "N", "X") || c.tokens[i-1].is("&") && c.near(i, -2).is("U"))
 }
 
-func bareValue(field *template.Field) Template {
+func bareValue(field *template.Field, escape func(string) string) Template {
 	return func(b *Builder, s *template.Scope) error {
 		value, keyword, err := valueOf(field, s)
 		switch {
@@ -135,7 +168,7 @@ func bareValue(field *template.Field) Template {
 		case numeric.MatchString(value):
 			b.Number(value)
 		default:
-			b.Text(value)
+			b.Text(escape(value))
 		}
 		return err
 	}
@@ -153,8 +186,10 @@ func valueOf(field *template.Field, s *template.Scope) (value string, keyword bo
 
 func (c *compiler) quotedValue(i int, fields []*template.Field) {
 	pieces := c.dialect.unquote(c.tokens[i].text)
-	escape, after := c.likeEscaping(i, pieces)
-	after += c.openTypedLiteral(i)
+	escape, after, bind := c.escaper(i), c.openTypedLiteral(i), (*Builder).Text
+	if c.dialect == MySQL && c.near(i, -1).is("TIMESTAMP") {
+		bind = (*Builder).mySQLTime
+	}
 	c.add(func(b *Builder, s *template.Scope) error {
 		text := pieces[0]
 		for i, field := range fields {
@@ -167,57 +202,36 @@ func (c *compiler) quotedValue(i int, fields []*template.Field) {
 				return cmp.Or(err, xqueue.CheckBodySize(len(text)))
 			}
 		}
-		b.Text(text)
+		bind(b, text)
 		return nil
 	})
 	c.pending = append(c.pending, after)
 }
 
+// castTypes gives, for each word that may stand before a literal, the type to
+// cast to. MariaDB drops the fraction of a parameter that is given no precision.
+var castTypes = map[Dialect]map[string]string{
+	MySQL: {"DATE": "DATE", "TIME": "TIME(6)", "TIMESTAMP": mySQLTimeType},
+	PostgreSQL: {
+		"DATE": "DATE", "TIME": "TIME", "TIMESTAMP": "TIMESTAMP", "TIMESTAMPTZ": "TIMESTAMPTZ",
+		"INTERVAL": "INTERVAL", "UUID": "UUID", "JSON": "JSON", "JSONB": "JSONB",
+	},
+}
+
+const mySQLTimeType = "DATETIME(6)"
+
 // openTypedLiteral turns DATE '..' and the like at token i, where a parameter
 // is not allowed, into a conversion. It returns the code that closes it.
 func (c *compiler) openTypedLiteral(i int) (closing string) {
-	switch typeName := c.near(i, -1); {
-	case c.dialect == MySQL && typeName.is("DATE", "TIME", "TIMESTAMP"): // also names of functions
-		c.pending = append(c.pending, "(")
-		return ")"
-	case c.dialect == PostgreSQL && typeName.is("DATE", "TIME", "TIMESTAMP", "TIMESTAMPTZ", "INTERVAL", "UUID", "JSON", "JSONB"):
-		last := len(c.pending) - 1
-		for c.pending[last] != typeName.text {
-			last--
-		}
-		c.pending[last] = "CAST("
-		return " AS " + typeName.text + ")"
+	written := c.near(i, -1).text
+	typeName, typed := castTypes[c.dialect][strings.ToUpper(written)]
+	if !typed {
+		return ""
 	}
-	return ""
-}
-
-// likeEscaping keeps the % and _ of a value from acting as wildcards, where
-// the literal at token i is a LIKE pattern with more in it than that value.
-// It may edit the pieces, and give code to put after the literal.
-func (c *compiler) likeEscaping(i int, pieces []string) (escape func(string) string, after string) {
-	left, right := 0, 0 // how far the pattern reaches around the literal
-	if c.near(i, -2).is("LOWER", "UPPER") && c.near(i, -1).is("(") && c.near(i, 1).is(")") {
-		left, right = -2, 1
+	last := len(c.pending) - 1
+	for c.pending[last] != written {
+		last--
 	}
-	next, mark := c.near(i, right+1), `\`
-	switch {
-	case !c.near(i, left-1).is("LIKE", "ILIKE") || slices.Equal(pieces, []string{"", ""}):
-		mark = ""
-	case next.is("ESCAPE") && c.near(i, right+2).kind == literal:
-		mark = c.dialect.unquote(c.near(i, right+2).text)[0]
-	case next.is("ESCAPE"), c.dialect == SQLite && next.is("|", "COLLATE"):
-		mark = ""
-	case c.dialect == SQLite: // which has no default escape
-		if after = ` ESCAPE '\'`; right > 0 {
-			c.findNear(i, right).text += after
-			after = ""
-		}
-		for i := range pieces {
-			pieces[i] = strings.ReplaceAll(pieces[i], mark, mark+mark)
-		}
-	}
-	if mark == "" {
-		return func(value string) string { return value }, ""
-	}
-	return strings.NewReplacer(mark, mark+mark, "%", mark+"%", "_", mark+"_").Replace, after
+	c.pending[last] = "CAST("
+	return " AS " + typeName + ")"
 }

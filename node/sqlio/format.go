@@ -47,7 +47,7 @@ func appendJSON(dst []byte, c *column, v database.Value) ([]byte, error) {
 		return append(dst, "null"...), nil
 	case v.Kind == database.Number, v.Kind == database.Bool:
 		return append(dst, data...), nil
-	case v.Kind == database.JSON && jsonpath.Validate(data) == nil:
+	case (v.Kind == database.JSON || v.Kind == database.Text && c.holdsJSON) && jsonpath.Validate(data) == nil:
 		return jsonpath.AppendCompact(dst, data), nil
 	case !isText(v):
 		return append(appendPlain(append(dst, '"'), v), '"'), nil

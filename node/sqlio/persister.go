@@ -32,7 +32,7 @@ func (p *persister) Close() error {
 }
 
 func (p *persister) handle(ctx context.Context, d *xqueue.Delivery) {
-	r := newResult(p.format, p.env.Budget)
+	r := newResult(p.format, p.jsonColumns, p.env.Budget)
 	count, err := p.fill(ctx, r, &template.Scope{Message: d.Message})
 	if err != nil {
 		d.Fail(failureCode, p.explain(err))

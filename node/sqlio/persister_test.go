@@ -232,6 +232,9 @@ func TestLogins(t *testing.T) {
 				l := connect(t, db, k)
 				cause := l.refused("")
 				contains(t, cause, db.Pick("password authentication failed", "Access denied", ""))
+				if strings.Contains(cause, "TLS") {
+					t.Errorf("%q blames TLS", cause)
+				}
 				if strings.Contains(cause+l.log.String(), wrong) {
 					t.Errorf("the password is in %q or %q", cause, l.log.String())
 				}

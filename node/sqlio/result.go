@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 
 	"qflow/internal/database"
@@ -13,26 +14,29 @@ import (
 
 // A result is the body of a reply, as the rows come in.
 type result struct {
-	format  *format
-	budget  *xqueue.Budget
-	scratch *[]byte
-	body    []byte
-	columns []column
-	rows    int
-	taken   int // of the budget
+	format      *format
+	jsonColumns []string
+	budget      *xqueue.Budget
+	scratch     *[]byte
+	body        []byte
+	columns     []column
+	rows        int
+	taken       int // of the budget
 }
 
 // scratches spare a body the cost of growing, which is more than that of one copy.
 var scratches = sync.Pool{New: func() any { return new([]byte) }}
 
-func newResult(format *format, budget *xqueue.Budget) *result {
+func newResult(format *format, jsonColumns []string, budget *xqueue.Budget) *result {
 	scratch := scratches.Get().(*[]byte)
-	return &result{format: format, budget: budget, scratch: scratch, body: *scratch}
+	return &result{format: format, jsonColumns: jsonColumns, budget: budget, scratch: scratch, body: *scratch}
 }
 
 // A column has the text that stands around each of its values.
 type column struct {
 	name, before, after string
+	// holdsJSON says that its text is JSON, whatever its type.
+	holdsJSON bool
 }
 
 // Columns gives a column whose name is taken the first free one of name_2, name_3...
@@ -51,6 +55,7 @@ func (r *result) Columns(columns []database.Column) {
 		}
 		used[name], r.columns[i] = true, r.format.column(i, name)
 		r.columns[i].name = name
+		r.columns[i].holdsJSON = slices.ContainsFunc(r.jsonColumns, func(listed string) bool { return strings.EqualFold(listed, c.Name) })
 	}
 }
 

@@ -38,6 +38,7 @@ type settings struct {
 	sqlField                       string
 	resultType, resultField, tasks string
 	parts, size, concurrency       int
+	jsonColumns                    []string
 
 	// These are compiled from the keys, once the dialect is known.
 	table            *template.Template
@@ -76,6 +77,7 @@ func (s *settings) Declare(k *config.Keys) {
 		parts:      config.Key(k, "Parts", &s.parts, config.Int(1, partition.MaxParts), "The number of parts to cut the table into."),
 		size:       config.Key(k, "Size", &s.size, config.Count, "The most rows in a part."),
 	}
+	config.Key(k, "JSONColumns", &s.jsonColumns, config.OneOrList(config.Name), "The columns whose text is JSON, where the database does not say so, as MariaDB does not.")
 	config.Key(k, "Map", &s.tasks, config.Name, "A task name: the parts, or the rows, are then answered as tasks, with Qflow-Map.")
 	k.Check(func(d *config.Decoder, object config.Pos) {
 		if (s.operation == opPartition || s.tasks != "") && (s.resultType == "xml" || s.resultType == "text") {

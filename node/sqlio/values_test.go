@@ -101,6 +101,53 @@ func TestResultTypes(t *testing.T) {
 	})
 }
 
+func TestJSONColumns(t *testing.T) {
+	dbtest.Each(t, func(t *testing.T, db *dbtest.Database) {
+		db.Run(t, "CREATE TABLE t (doc json, plain text, broken text)", `INSERT INTO t VALUES ('{"n": 12345678901234567890}', '[1]', '{')`)
+		l := connect(t, db, keys{"Template": "SELECT * FROM t", "JSONColumns": []string{"DOC", "broken"}})
+		equal(t, l.ask(""), `{"Record":[{"doc":{"n":12345678901234567890},"plain":"[1]","broken":"{"}]}`)
+	})
+}
+
+func TestBytesAreStoredAsTheyAre(t *testing.T) {
+	dbtest.Each(t, func(t *testing.T, db *dbtest.Database) {
+		db.Run(t, "CREATE TABLE t (v "+db.Pick("bytea", "blob", "blob")+")")
+		store := connect(t, db, keys{"Operation": "update", "Template": "INSERT INTO t VALUES ('##body##')"})
+		for _, body := range []string{"\x00\xff\x10", `\x41`, `a\\b\`} {
+			store.ask(body)
+			var stored []byte
+			equal(t, db.QueryRow("SELECT v FROM t").Scan(&stored), nil)
+			equal(t, string(stored), body)
+			connect(t, db, keys{"Template": "SELECT v FROM t"}).ask("")
+			db.Run(t, "DELETE FROM t")
+		}
+	})
+}
+
+func TestMariaDBDropsNoZone(t *testing.T) {
+	db := dbtest.MariaDB(t)
+	db.Run(t, "CREATE TABLE t (at timestamp(3) NULL, note text)")
+	const early, advice = "2024-03-11T06:30:00.25+05:00", "write TIMESTAMP '##field##'"
+	update := func(statement string) *link {
+		return connect(t, db, keys{"Operation": "update", "Template": statement})
+	}
+	contains(t, update("INSERT INTO t VALUES ('##v##', '')").refused("", "v", early), advice)
+	update("INSERT INTO t VALUES (TIMESTAMP '##v##', '##v##')").ask("", "v", early)
+	contains(t, update("DELETE FROM t WHERE at < '##v##'").refused("", "v", early), advice)
+
+	typed := connect(t, db, keys{"Template": "SELECT TIMESTAMP '##v##', time '##time|10:00:00.5##'", "ResultType": "text"})
+	equal(t, typed.ask("", "v", "2050-03-11 06:30:00.25"), "2050-03-11T06:30:00.25\t10:00:00.500000\n")
+	contains(t, typed.refused("", "v", "2024-03-11 06:30:00+05"), advice)
+
+	plain := connect(t, db, keys{"Template": "SELECT * FROM t WHERE at = '##v##'"})
+	contains(t, plain.refused("", "v", early), advice)
+	equal(t, plain.ask("", "v", "2024-03-11T01:30:00.25Z"), `{"Record":[{"at":"2024-03-11T01:30:00.25+00:00","note":"`+early+`"}]}`)
+	for _, uri := range []string{db.URI, db.URI + "?time_zone=%27-03:00%27"} {
+		l := connect(t, db, keys{"URI": uri, "Template": "SELECT count(*) FROM t WHERE at = TIMESTAMP '##v##' AND note = '##v##'", "ResultType": "text"})
+		equal(t, l.ask("", "v", early), "1\n")
+	}
+}
+
 func TestTextThatIsNotUTF8(t *testing.T) {
 	l := connect(t, dbtest.SQLite(t), keys{"Template": "SELECT CAST(x'ff' AS text) AS name"})
 	contains(t, l.refused(""), `row 1, column "name": the text is not UTF-8`)
@@ -133,6 +180,12 @@ func TestTemplateValuesAreOnlyValues(t *testing.T) {
 			{"lower(name) LIKE lower('%##v##%')", "A_", "5"},
 			{"upper(name) LIKE upper('%##v##%') ESCAPE '!'", "%", "3"},
 			{"name LIKE '##v##'", "a_n", "1 5"},
+			{"name LIKE lower(##v##)", "a_n", "1 5"},
+			{"name LIKE concat('%', '##v##', '%')", "_", "5"},
+			{"name LIKE lower(concat('a', ##v##, '%')) ESCAPE '!' AND id > 0", "_", "5"},
+			{db.Pick("name LIKE '%' || '##v##' || '%'", "name LIKE ('%##v##%')", "name LIKE '%' || '##v##' || '%'"), "%", "3"},
+			{db.Pick(`name LIKE 'a\\' || ##v##`, `name LIKE concat('a\\\\', ##v##)`, `name LIKE 'a\' || ##v##`), "b", "4"},
+			{"name LIKE (SELECT name FROM t WHERE name = concat('a', '##v##'))", "_n", "1 5"},
 			{"id = ##v##", "9007199254740993", "9007199254740993"},
 			{"id = ##v##", "9007199254740992", ""},
 			{"id < ##v##", "2.5", "1 2"},
