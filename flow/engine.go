@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"qflow/internal/config"
-	"qflow/internal/secret"
+	"qflow/internal/observe"
 	"qflow/node"
 	"qflow/xqueue"
 )
@@ -26,8 +26,6 @@ type RunOptions struct {
 	// NoReceivers leaves the receivers closed, so that all messages come from
 	// this program. Failures then quote what a database said.
 	NoReceivers bool
-	// Observer, if it is set, hears of each message that ends.
-	Observer *Observer
 	// Jobs is needed by a flow that has a ruleset with a Job. See package jobio.
 	Jobs node.JobStore
 }
@@ -37,6 +35,7 @@ type Engine struct {
 	flow          *Flow
 	options       RunOptions
 	clock         *realClock
+	consumers     map[string]consumer
 	graph         *graph
 	doors         []*door // once it has started, changed only under the lock of its line
 	persisters    []node.Persister
@@ -45,8 +44,9 @@ type Engine struct {
 	traffic       traffic
 	waits         waits
 
-	credentials *secret.Set
-	log         *slog.Logger // that of the options, without the credentials
+	observer  *observe.Observer // nil if nothing watches
+	described *observe.Flow
+	log       *slog.Logger // that of the options, without the credentials
 
 	line *line
 	// replaced is closed when the engine before this one has stopped.
@@ -73,17 +73,21 @@ func (f *Flow) start(ctx context.Context, o RunOptions, old *Engine) (*Engine, e
 	e := &Engine{flow: f, options: o, jobs: noJobs{}, clock: &realClock{start: time.Now()}, stopped: make(chan struct{})}
 	e.traffic.idle = make(chan struct{}, 1)
 	e.waits.budget = o.Budget
-	e.credentials, e.line = f.credentials(), new(line)
-	e.log = e.credentials.HideFrom(o.Log)
+	e.consumers, e.line, e.observer = f.consumers(nil), new(line), observe.From(ctx)
 	if old != nil {
-		e.line = old.line
+		e.line, e.observer = old.line, old.observer
 	}
+	e.described = e.describe(f.credentials())
+	e.log = e.described.Credentials.HideFrom(o.Log)
 	if err := e.open(ctx, old); err != nil {
 		// The receivers that did open may have taken messages.
 		return nil, errors.Join(err, e.Stop(ctx))
 	}
 	if e.line.join(e); old != nil {
 		e.replaced = old.stopped
+	}
+	if e.observer != nil {
+		e.observer.Newest.Store(e.described)
 	}
 	e.jobs.Serve(e.graph.nodes)
 	for i, spec := range f.nodes {
@@ -147,7 +151,7 @@ func (e *Engine) open(ctx context.Context, old *Engine) error {
 	}
 	e.graph = f.wire(node.Options{
 		Clock: e.clock, Budget: e.options.Budget, Log: e.log, Spawn: func(work func()) { go work() },
-		Observed: e.options.Observer != nil, Submit: e.jobs.Submit,
+		Observed: e.observer != nil, Submit: e.jobs.Submit,
 	}, func(link string, _ bool) xqueue.Consumer { return outside[link] })
 	if e.options.NoReceivers {
 		return nil

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"qflow/internal/observe"
 	"qflow/internal/timeline"
 	"qflow/node"
 	"qflow/xqueue"
@@ -49,7 +50,7 @@ func (t *traffic) drain(ctx context.Context) bool {
 // leave, whether it ends or is cancelled.
 type visit struct {
 	engine      *Engine
-	observation *Observation
+	observation *observe.Observation
 	timeline    *timeline.Timeline
 	source      xqueue.Source
 	inner       xqueue.Delivery
@@ -103,7 +104,7 @@ type intake struct {
 func (e *Engine) intake(link *xqueue.Link) *intake {
 	const roomWithoutNode = 1024
 	in := &intake{e, link, roomWithoutNode}
-	if spec := e.flow.consumers(nil)[link.Name].node; spec != nil {
+	if spec := e.consumers[link.Name].node; spec != nil {
 		in.room = spec.Capacity
 	}
 	return in

@@ -66,3 +66,16 @@ func TestAProgramLinksOnlyTheEndpointsThatItImports(t *testing.T) {
 		}
 	}
 }
+
+func TestTheEmbeddingAPINamesNoInternalPackage(t *testing.T) {
+	api, err := exec.Command("go", "doc", "-all", "qflow/flow").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, linked := range dependencies(t)["qflow/flow"] {
+		name, internal := strings.CutPrefix(linked, "qflow/internal/")
+		if used := regexp.MustCompile(`\b` + name + `\.[A-Z]\w*`).Find(api); internal && used != nil {
+			t.Errorf("it has %s, which no other module can name", used)
+		}
+	}
+}

@@ -51,11 +51,16 @@ func (e *Engine) doorSettings(r *endpoint) string {
 // openReceivers takes over from an engine that is being replaced only once
 // nothing can fail any more.
 func (e *Engine) openReceivers(ctx context.Context, old *Engine) error {
-	kept := map[*door]*intake{}
+	kept, open := map[*door]*intake{}, map[string]*door{}
+	if old != nil {
+		for _, d := range old.doors {
+			open[d.settings] = d
+		}
+	}
 	for _, r := range e.flow.receivers {
 		d := &door{settings: e.doorSettings(r)}
 		// A durable receiver sizes itself to its flow, and may overlap with another.
-		if same := old.door(d.settings); same != nil && !r.traits().Durable {
+		if same := open[d.settings]; same != nil && !r.traits().Durable {
 			kept[same] = e.intake(e.graph.entries[r.link.Value])
 			continue
 		}
@@ -71,18 +76,10 @@ func (e *Engine) openReceivers(ctx context.Context, old *Engine) error {
 	defer e.line.mu.Unlock()
 	for d, into := range kept {
 		d.into.Store(into)
-		e.doors, old.doors = append(e.doors, d), slices.DeleteFunc(old.doors, func(other *door) bool { return other == d })
+		e.doors = append(e.doors, d)
 	}
-	return nil
-}
-
-func (e *Engine) door(settings string) *door {
-	if e != nil {
-		for _, d := range e.doors {
-			if d.settings == settings {
-				return d
-			}
-		}
+	if old != nil {
+		old.doors = slices.DeleteFunc(old.doors, func(d *door) bool { return kept[d] != nil })
 	}
 	return nil
 }

@@ -65,7 +65,9 @@ func (l *line) leave(e *Engine) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if at := slices.Index(l.running, e); at >= 0 {
-		sum := e.ownStatus(true)
+		// Only the newest flow's parts are carried on, so that no counter falls while it runs.
+		sum := l.running[len(l.running)-1].ownStatus(false)
+		sum.add(e.ownStatus(true))
 		sum.add(l.stopped)
 		l.running, l.stopped = slices.Delete(l.running, at, at+1), sum
 	}
@@ -84,17 +86,22 @@ func (e *Engine) ownStatus(counted bool) Status {
 	if !counted {
 		return s
 	}
-	for _, d := range e.doors {
-		addEndpoints(s.Receivers, EndpointStatus{Name: d.env.Name, Received: d.received.Load(), Dropped: d.env.Dropped.Load()})
-	}
+	addEndpoints(s.Receivers, mapped(e.doors, func(d *door) EndpointStatus {
+		return EndpointStatus{Name: d.env.Name, Received: d.received.Load(), Dropped: d.env.Dropped.Load()}
+	}))
+	addEndpoints(s.Persisters, mapped(e.persisterEnvs, func(env *node.Env) EndpointStatus {
+		return EndpointStatus{Name: env.Name, Dropped: env.Dropped.Load()}
+	}))
+	// A persister sees the replies that come after their request was cancelled.
+	// They count for the first node that sends on its link.
+	late := map[string]int64{}
 	for _, env := range e.persisterEnvs {
-		addEndpoints(s.Persisters, EndpointStatus{Name: env.Name, Dropped: env.Dropped.Load()})
-		// A persister sees the replies that come after their request was cancelled.
-		for _, n := range s.Nodes {
-			if i := slices.IndexFunc(n.Links, func(l node.LinkStats) bool { return l.Name == env.LinkName }); i >= 0 {
-				n.Links[i].Late += env.Late.Load()
-				break
-			}
+		late[env.LinkName] = env.Late.Load()
+	}
+	for _, n := range s.Nodes {
+		for i, link := range n.Links {
+			n.Links[i].Late += late[link.Name]
+			delete(late, link.Name)
 		}
 	}
 	return s
@@ -119,20 +126,24 @@ func nodeStatus(spec *node.Spec, n *node.Node, counted bool) NodeStatus {
 
 // add takes in another status's figures for the parts that both have.
 func (s *Status) add(other Status) {
-	addEndpoints(s.Receivers, other.Receivers...)
-	addEndpoints(s.Persisters, other.Persisters...)
-	for _, theirs := range other.Nodes {
-		if i := slices.IndexFunc(s.Nodes, func(n NodeStatus) bool { return n.Name == theirs.Name }); i >= 0 {
-			s.Nodes[i].Add(theirs.Stats)
-		}
+	addEndpoints(s.Receivers, other.Receivers)
+	addEndpoints(s.Persisters, other.Persisters)
+	theirs := map[string]node.Stats{}
+	for _, n := range other.Nodes {
+		theirs[n.Name] = n.Stats
+	}
+	for i, n := range s.Nodes {
+		s.Nodes[i].Add(theirs[n.Name])
 	}
 }
 
-func addEndpoints(sums []EndpointStatus, others ...EndpointStatus) {
+func addEndpoints(sums, others []EndpointStatus) {
+	theirs := map[string]EndpointStatus{}
 	for _, other := range others {
-		if i := slices.IndexFunc(sums, func(e EndpointStatus) bool { return e.Name == other.Name }); i >= 0 {
-			sums[i].Received += other.Received
-			sums[i].Dropped += other.Dropped
-		}
+		theirs[other.Name] = other
+	}
+	for i, sum := range sums {
+		sums[i].Received += theirs[sum.Name].Received
+		sums[i].Dropped += theirs[sum.Name].Dropped
 	}
 }

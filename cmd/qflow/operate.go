@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"qflow/flow"
 	"qflow/internal/admin"
 	"qflow/internal/listen"
+	"qflow/internal/observe"
 	"qflow/internal/record"
 	"qflow/internal/timeline"
 	"qflow/internal/tracing"
@@ -84,13 +84,13 @@ func (f *operateFlags) openAdmin(run *running) (*admin.Server, error) {
 }
 
 // observer is nil if nothing watches, and then messages have no timeline.
-func (w *watchers) observer() *flow.Observer {
+func (w *watchers) observer() *observe.Observer {
 	if *w == (watchers{}) {
 		return nil
 	}
-	observer := &flow.Observer{
+	observer := &observe.Observer{
 		Limits: timeline.Limits{Events: 10_000, Bytes: 16 << 20, Shared: xqueue.NewBudget(128 << 20)},
-		Ended: func(o *flow.Observation) {
+		Ended: func(o *observe.Observation) {
 			if w.admin != nil {
 				w.admin.Observe(o)
 			}

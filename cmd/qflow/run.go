@@ -71,7 +71,7 @@ func (f *runFlags) run(cmd *cobra.Command, path string) (err error) {
 	if err := w.open(cmd.Context(), &f.operate, run); err != nil {
 		return err
 	}
-	run.options.Observer = w.observer()
+	run.daemon.Observer = w.observer()
 	if cmd.Flags().Changed("input") { // an empty name, from an unset variable, must not start a daemon
 		return f.feed(cmd, run)
 	}

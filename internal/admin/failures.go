@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"qflow/flow"
+	"qflow/internal/observe"
 	"qflow/internal/timeline"
 	"qflow/xqueue"
 )
@@ -33,14 +33,14 @@ type failures struct {
 // A failure is concealed only when somebody looks, so that a storm of them costs little.
 type failure struct {
 	id, bytes int
-	observed  *flow.Observation
+	observed  *observe.Observation
 
 	once    sync.Once
 	summary failureSummary
 }
 
 // Observe keeps a message if it failed.
-func (s *Server) Observe(o *flow.Observation) {
+func (s *Server) Observe(o *observe.Observation) {
 	if o.Result.Outcome != xqueue.Failure {
 		return
 	}
@@ -75,7 +75,7 @@ func (f *failure) summarize() failureSummary {
 		o := f.observed
 		f.summary = failureSummary{
 			ID: f.id, Time: o.Time(o.Ended), Milliseconds: milliseconds(o.Ended - o.Began), Status: o.Result.Status,
-			Error: o.Concealed(flow.InBodiesToo).Result.Properties.Get(xqueue.ErrorProperty),
+			Error: o.Concealed().Result.Properties.Get(xqueue.ErrorProperty),
 		}
 		// It is the ruleset where the message first failed, or else the last that it passed.
 		for _, e := range o.Events {
@@ -149,11 +149,11 @@ func (s *Server) showFailure(r *http.Request) (failureView, error) {
 	if err != nil {
 		return failureView{}, err
 	}
-	o := f.observed.Concealed(flow.InBodiesToo)
+	o := f.observed.Concealed()
 	all := o.Attempts(o.Ended)
 	shown := worthShowing(all)
 	view := failureView{failureSummary: f.summarize(), Message: viewOf(o.Message), Attempts: []attemptView{}, Omitted: o.Omitted + len(all) - len(shown)}
-	view.Job = o.Result.Properties.Get(xqueue.JobProperty)
+	view.Job = o.Job()
 	for _, a := range shown {
 		v := attemptView{
 			ID: a.ID, Parent: a.Sent.Of, Link: a.Sent.Link, Index: a.Sent.Index, Attempt: a.Sent.Attempt, Hedge: a.Sent.Hedge,
@@ -187,11 +187,11 @@ func (s *Server) failureCase(r *http.Request) (json.RawMessage, error) {
 	if err != nil {
 		return nil, err
 	}
-	text, _ := s.caseOf(f.observed.Concealed(flow.InBodiesToo))
+	text, _ := s.caseOf(f.observed.Concealed())
 	return text, nil
 }
 
-func (s *Server) caseOf(o *flow.Observation) (text json.RawMessage, doubt string) {
+func (s *Server) caseOf(o *observe.Observation) (text json.RawMessage, doubt string) {
 	recalled := o.Case(fmt.Sprintf("the failure at %s", o.Time(o.Ended).UTC().Format(time.RFC3339)))
 	recalled.Flow = s.options.FlowPath
 	return recalled.AppendJSON(nil), recalled.Doubt

@@ -90,7 +90,7 @@ func (s *Server) showJob(r *http.Request) (job.Report, error) {
 		return job.Report{}, err
 	}
 	report, err := store.Show(r.Context(), head.ID, query)
-	hide := func(text *string) { *text = secret.MaskFields(known.Hide(*text)) }
+	hide := func(text *string) { *text = known.Conceal(*text) }
 	hide(&report.Error)
 	for i := range report.Tasks {
 		hide(&report.Tasks[i].Error)
@@ -121,7 +121,7 @@ func (s *Server) credentialsOf(ctx context.Context, store *job.Store, head job.H
 		return nil, err
 	}
 	known = s.options.Daemon.Credentials()
-	known.AddProperties(submission.Message.Properties)
+	known.AddMessage(submission.Message)
 	s.jobs.mu.Lock()
 	defer s.jobs.mu.Unlock()
 	s.jobs.key, s.jobs.known = head.Key, known

@@ -132,8 +132,10 @@ func TestNoCredentialIsShown(t *testing.T) {
 	}
 	d.Stop()
 	shown["the log"] = d.Output()
-	// A recording must replay to the same bodies, so it keeps their own fields.
-	shown["the recording"] = strings.ReplaceAll(d.Read("recorded.json"), "BODY-password", "")
+	shown["the recording"] = d.Read("recorded.json")
+	if output, status := d.Run("replay", "recorded.json"); status != 0 || strings.Count(shown["the recording"], `"Expect"`) != 2 {
+		t.Errorf("replay of the recording exits with %d, or a case expects nothing:\n%s\n%s", status, output, shown["the recording"])
+	}
 	for where, text := range shown {
 		if strings.Contains(text, "SECRET") || strings.Contains(text, "BODY-") {
 			t.Errorf("%s has a credential:\n%s", where, text)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"qflow/flow"
+	"qflow/internal/observe"
 	"qflow/internal/secret"
 )
 
@@ -18,6 +19,9 @@ const openTimeout = 30 * time.Second
 // A Daemon runs a flow. Start, Reload and Stop are for one goroutine, and
 // State for any.
 type Daemon struct {
+	// Observer, if it is set before the start, hears of each message.
+	Observer *observe.Observer
+
 	log *slog.Logger
 
 	// Replaced engines finish their messages with no limit, until a stop sets one.
@@ -60,7 +64,7 @@ func New(log *slog.Logger) *Daemon {
 
 // Start is [flow.Flow.Start].
 func (d *Daemon) Start(ctx context.Context, f *flow.Flow, o flow.RunOptions) (*flow.Engine, error) {
-	engine, err := f.Start(ctx, o)
+	engine, err := f.Start(observe.With(ctx, d.Observer), o)
 	if err == nil {
 		d.update(func() { d.engine, d.state.Phase = engine, Running })
 	}
@@ -119,9 +123,5 @@ func (d *Daemon) State() State {
 	return state
 }
 
-// Credentials are those of the running flow. Call it only once the daemon has started.
-func (d *Daemon) Credentials() *secret.Set {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.engine.Credentials().Clone()
-}
+// Credentials are those of the running flow. Call it only once the daemon has started, with an Observer.
+func (d *Daemon) Credentials() *secret.Set { return d.Observer.Newest.Load().Credentials.Clone() }

@@ -9,9 +9,9 @@ import (
 	"path/filepath"
 	"sync/atomic"
 
-	"qflow/flow"
 	"qflow/internal/config"
 	"qflow/internal/msgfile"
+	"qflow/internal/observe"
 	"qflow/internal/scenario"
 	"qflow/xqueue"
 )
@@ -32,7 +32,7 @@ type Recorder struct {
 	head, tail string
 
 	room, skipped atomic.Int64
-	waiting       chan *flow.Observation
+	waiting       chan *observe.Observation
 	waitingBytes  *xqueue.Budget
 	closing, done chan struct{}
 
@@ -52,7 +52,7 @@ func Open(path, flowPath string, limit int, log *slog.Logger) (*Recorder, error)
 	}
 	r := &Recorder{
 		file: file, log: log.With("file", path), limit: limit,
-		waiting: make(chan *flow.Observation, min(limit, mostWaiting)), waitingBytes: xqueue.NewBudget(mostWaitingBytes),
+		waiting: make(chan *observe.Observation, min(limit, mostWaiting)), waitingBytes: xqueue.NewBudget(mostWaitingBytes),
 		closing: make(chan struct{}), done: make(chan struct{}),
 	}
 	if !scenario.IsLines(path) {
@@ -74,7 +74,7 @@ func pathFrom(file, other string) string {
 }
 
 // Add records a message, unless the limit has been reached.
-func (r *Recorder) Add(o *flow.Observation) {
+func (r *Recorder) Add(o *observe.Observation) {
 	if o.Result.Outcome == xqueue.Pending || r.room.Load() <= 0 {
 		return
 	}
@@ -111,7 +111,7 @@ func (r *Recorder) run() {
 }
 
 // next is nil once the recorder is closing, and nothing waits.
-func (r *Recorder) next() *flow.Observation {
+func (r *Recorder) next() *observe.Observation {
 	select {
 	case o := <-r.waiting:
 		return o
@@ -123,9 +123,9 @@ func (r *Recorder) next() *flow.Observation {
 	}
 }
 
-func (r *Recorder) write(o *flow.Observation) error {
+func (r *Recorder) write(o *observe.Observation) error {
 	name := fmt.Sprintf("%d: %s at %s", r.cases+1, o.Result.Outcome, o.Time(o.Began).UTC().Format("2006-01-02T15:04:05.000Z"))
-	recalled := o.Concealed(flow.InProperties).Case(name)
+	recalled := o.Concealed().Case(name)
 	var text []byte
 	if r.cases == 0 {
 		text = []byte(r.head)

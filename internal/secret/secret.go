@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 
+	"qflow/internal/text"
 	"qflow/xqueue"
 )
 
@@ -101,13 +102,21 @@ func (s *Set) AddProperties(properties xqueue.Properties) {
 	}
 }
 
-// AddEnvironment takes in the credentials among the process's variables.
-func (s *Set) AddEnvironment() {
+// AddMessage takes in the credentials of a message's properties and body.
+func (s *Set) AddMessage(m xqueue.Message) {
+	s.AddProperties(m.Properties)
+	s.AddFields(text.View(m.Body))
+}
+
+// Environment returns the credentials among the process's variables.
+func Environment() *Set {
+	s := new(Set)
 	for _, variable := range os.Environ() {
 		if name, value, _ := strings.Cut(variable, "="); name != "PWD" && name != "OLDPWD" {
 			s.AddProperties(xqueue.Props(name, value))
 		}
 	}
+	return s
 }
 
 // Clone returns a set that may be added to without changing this one.
@@ -120,6 +129,9 @@ func (s *Set) Hide(text string) string {
 	}
 	return s.replacer().Replace(text)
 }
+
+// Conceal is [MaskFields], with the set's credentials hidden too.
+func (s *Set) Conceal(text string) string { return MaskFields(s.Hide(text)) }
 
 func (s *Set) newReplacer() *strings.Replacer {
 	var pairs []string
@@ -143,5 +155,5 @@ func (s *Set) HideIn(properties xqueue.Properties) xqueue.Properties {
 func MaskCause(cause string, properties xqueue.Properties) string {
 	var known Set
 	known.AddProperties(properties)
-	return MaskFields(known.Hide(cause))
+	return known.Conceal(cause)
 }

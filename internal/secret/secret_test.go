@@ -44,8 +44,7 @@ func TestMaskFields(t *testing.T) {
 func TestSetHidesCredentialsWhereverTheyAre(t *testing.T) {
 	t.Setenv("SOME_PASSWORD", "from-the-environment")
 	t.Setenv("PWD", "/a/folder")
-	var known Set
-	known.AddEnvironment()
+	known := Environment()
 	known.AddProperties(xqueue.Props("Authorization", "Bearer abc/def", "token", "abc/def-longer", "secret", "short", "pwd", "1234567", "pass", `quo"ted`))
 	const text = `abc/def abc%2Fdef abc/def-longer "quo\"ted" from-the-environment short 1234567 /a/folder`
 	if got, want := known.Hide(text), `*** *** *** "***" *** short 1234567 /a/folder`; got != want {

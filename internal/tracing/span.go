@@ -13,13 +13,13 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
-	"qflow/flow"
+	"qflow/internal/observe"
 	"qflow/internal/timeline"
 	"qflow/xqueue"
 )
 
-// Trace is a [flow.Observer]'s Trace.
-func (t *Tracer) Trace(link string, properties xqueue.Properties) (xqueue.Properties, flow.Span) {
+// Trace is an [observe.Observer]'s Trace.
+func (t *Tracer) Trace(link string, properties xqueue.Properties) (xqueue.Properties, observe.Span) {
 	caller := propagation.TraceContext{}.Extract(context.Background(), &carrier{properties})
 	_, started := t.tracer.Start(caller, "process "+link, trace.WithSpanKind(trace.SpanKindServer))
 	if properties = inject(properties, started.SpanContext()); !started.IsRecording() {
@@ -77,10 +77,10 @@ func (s *span) Stamp(properties xqueue.Properties, event timeline.ID) xqueue.Pro
 	return inject(properties, s.contextOf(event))
 }
 
-func (s *span) End(o *flow.Observation) {
+func (s *span) End(o *observe.Observation) {
 	failed := func(e timeline.Event) bool { return e.Kind == timeline.Failed }
 	if o.Result.Outcome == xqueue.Failure || slices.ContainsFunc(o.Events, failed) {
-		o = o.Concealed(flow.InProperties) // an error may quote a credential
+		o = o.Concealed() // an error may quote a credential
 	}
 	for _, a := range o.Attempts(o.Ended) {
 		s.attempt(o, a)
@@ -100,7 +100,7 @@ func (s *span) End(o *flow.Observation) {
 	s.message.End(trace.WithTimestamp(o.Time(o.Ended)))
 }
 
-func (s *span) attempt(o *flow.Observation, a timeline.Attempt) {
+func (s *span) attempt(o *observe.Observation, a timeline.Attempt) {
 	ctx := trace.ContextWithSpanContext(context.Background(), s.contextOf(a.Sent.Of))
 	ctx = context.WithValue(ctx, ids{}, s.contextOf(a.ID).SpanID())
 	_, made := s.tracer.Start(ctx, "request "+a.Sent.Link, trace.WithSpanKind(trace.SpanKindClient), trace.WithTimestamp(o.Time(a.Sent.At)),

@@ -1,9 +1,8 @@
-package flow
+package observe
 
 import (
 	"fmt"
 	"hash/maphash"
-	"log/slog"
 	"regexp"
 	"slices"
 	"strings"
@@ -28,7 +27,7 @@ type Recalled struct {
 func (o *Observation) Case(name string) Recalled {
 	c := Recalled{Draft: scenario.Draft{Name: name, Message: msgfile.Message{Link: o.Link, Message: o.Message}}}
 	switch {
-	case o.Result.Properties.Get(xqueue.JobProperty) != "":
+	case o.Job() != "":
 		c.Doubt = "it became a job, whose replies are in the job's journal"
 	case o.Omitted > 0:
 		c.Doubt = "it had more sub-requests than are kept"
@@ -58,7 +57,7 @@ const (
 func (o *Observation) reproduce(draft *scenario.Draft, t timing) bool {
 	script := &scenario.Case{Message: draft.Message, Replies: map[string][]*scenario.Reply{}}
 	o.improvise(script, t)
-	replayed, err := o.engine.flow.play(script, slog.New(slog.DiscardHandler))
+	replayed, err := o.flow.Play(script)
 	if draft.Replies = script.Replies; err != nil || !sameEnding(o.Result, replayed.Result) {
 		return false
 	}
@@ -116,7 +115,7 @@ func takeHeard(byContent map[string][]*heard, content string, byLink map[string]
 	return heard{}
 }
 
-func contentKey(link string, m Message) string {
+func contentKey(link string, m xqueue.Message) string {
 	// A tracer gives each attempt its own, which replay does not.
 	properties := m.Properties.Without(func(name string) bool { return strings.EqualFold(name, "traceparent") })
 	return fmt.Sprintf("%q %q %x", link, properties, maphash.Bytes(contentSeed, m.Body))
@@ -127,7 +126,6 @@ var contentSeed = maphash.MakeSeed()
 // heard lists the requests that left the flow, in the order sent.
 func (o *Observation) heard() (byContent, byLink map[string][]*heard) {
 	byContent, byLink = map[string][]*heard{}, map[string][]*heard{}
-	consumers := o.engine.flow.consumers(nil)
 	replies := map[timeline.ID][]timeline.Event{timeline.Root: {{At: o.Ended, Message: o.Result.Message}}}
 	for _, e := range o.Events {
 		if e.Kind == timeline.Replied || e.Kind == timeline.Failed {
@@ -142,7 +140,7 @@ func (o *Observation) heard() (byContent, byLink map[string][]*heard) {
 		}
 		byLink[link] = append(byLink[link], h)
 	}
-	if consumers[o.Link].persister != nil {
+	if o.flow.ToPersister[o.Link] {
 		passed(o.Link, o.Began, timeline.Root)
 	}
 	order := make([]int, len(o.Events))
@@ -152,11 +150,11 @@ func (o *Observation) heard() (byContent, byLink map[string][]*heard) {
 	slices.SortStableFunc(order, func(a, b int) int { return timeline.SendingOrder(&o.Events[a], &o.Events[b]) })
 	for _, i := range order {
 		e := o.Events[i]
-		switch c := consumers[e.Link]; {
-		case e.Kind == timeline.Sent && c.node == nil:
+		switch {
+		case e.Kind == timeline.Sent && !o.flow.ToNode[e.Link]:
 			h, content := &heard{e.At, replies[timeline.ID(i+1)]}, contentKey(e.Link, e.Message)
 			byContent[content], byLink[e.Link] = append(byContent[content], h), append(byLink[e.Link], h)
-		case e.Kind == timeline.Routed && c.persister != nil:
+		case e.Kind == timeline.Routed && o.flow.ToPersister[e.Link]:
 			passed(e.Link, e.At, e.Of)
 		}
 	}
@@ -166,7 +164,7 @@ func (o *Observation) heard() (byContent, byLink map[string][]*heard) {
 var codePrefix = regexp.MustCompile(`^return code [^:]*(: |$)`)
 
 // unwrapped is a persister's reply, less what [xqueue.Delivery.Answer] put before its words.
-func unwrapped(m Message, link string) Message {
+func unwrapped(m xqueue.Message, link string) xqueue.Message {
 	if words, wrapped := strings.CutPrefix(m.Properties.Get(xqueue.ErrorProperty), "link "+link+": "); wrapped {
 		m.Properties = m.Properties.With(xqueue.Property{Name: xqueue.ErrorProperty, Value: codePrefix.ReplaceAllString(words, "")})
 	}
@@ -176,8 +174,8 @@ func unwrapped(m Message, link string) Message {
 // measured matches the times in an error, which differ from run to run.
 var measured = regexp.MustCompile(` after \d[\d.hmµn]*s\b`)
 
-func sameEnding(live, replayed Result) bool {
-	comparable := func(r Result) xqueue.Properties {
+func sameEnding(live, replayed xqueue.Result) bool {
+	comparable := func(r xqueue.Result) xqueue.Properties {
 		properties := r.Properties.Without(func(name string) bool { return name == xqueue.ErrorProperty })
 		return slices.SortedStableFunc(slices.Values(properties), func(a, b xqueue.Property) int { return strings.Compare(a.Name, b.Name) })
 	}
@@ -186,12 +184,12 @@ func sameEnding(live, replayed Result) bool {
 		(live.Status == replayed.Status || slices.Equal(errorPieces(live), errorPieces(replayed)))
 }
 
-func errorPieces(r Result) []string {
+func errorPieces(r xqueue.Result) []string {
 	return measured.Split(r.Properties.Get(xqueue.ErrorProperty), -1)
 }
 
 // sharedWords are the pieces of the live error that replay's has too.
-func sharedWords(live, replayed Result) []string {
+func sharedWords(live, replayed xqueue.Result) []string {
 	return slices.DeleteFunc(errorPieces(live), func(piece string) bool {
 		return piece == "" || !strings.Contains(replayed.Properties.Get(xqueue.ErrorProperty), piece)
 	})

@@ -1,4 +1,4 @@
-package flow_test
+package observe_test
 
 import (
 	"context"
@@ -8,17 +8,17 @@ import (
 	"testing"
 
 	"qflow/flow"
+	"qflow/internal/observe"
 	"qflow/internal/timeline"
 	"qflow/xqueue"
 )
 
 // observeOne sends one message, and returns its observation once all that it held is given back.
-func observeOne(ctx context.Context, t *testing.T, f *flow.Flow, limits timeline.Limits, m flow.Message) *flow.Observation {
+func observeOne(ctx context.Context, t *testing.T, f *flow.Flow, limits timeline.Limits, m flow.Message) *observe.Observation {
 	t.Helper()
-	observed := make(chan *flow.Observation, 1)
-	engine, err := f.Start(t.Context(), flow.RunOptions{Log: slog.New(slog.DiscardHandler), Observer: &flow.Observer{
-		Limits: limits, Ended: func(o *flow.Observation) { observed <- o.Clone() },
-	}})
+	observed := make(chan *observe.Observation, 1)
+	observer := &observe.Observer{Limits: limits, Ended: func(o *observe.Observation) { observed <- o.Clone() }}
+	engine, err := f.Start(observe.With(t.Context(), observer), flow.RunOptions{Log: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -36,7 +36,11 @@ func roomFor(events, bytes int) timeline.Limits {
 }
 
 func answering(t testing.TB, h flow.Handler, keys string) *flow.Flow {
-	f := parse(t, nodeWith(keys))
+	f, err := flow.Parse("node.json", []byte(`{"Name": "n", "LinkName": "in", "OutLink": ["done", "failure", "nohit", "east", "west"],
+		"Ruleset": [{"Name": "r", `+keys+`}]}`), flow.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
 	f.AttachInline("east", h)
 	f.AttachInline("west", h)
 	return f
@@ -98,7 +102,7 @@ func TestCaseThatNeedsAMaskedCredentialExpectsNothing(t *testing.T) {
 	f := answering(t, func(_ context.Context, m flow.Message) (flow.Message, error) { return m, nil },
 		`"JMSPropertyGroup": {"token": "^admin-"}, "SelectedOutLink": "east"`)
 	o := observeOne(t.Context(), t, f, roomFor(100, 1000), flow.Message{Properties: xqueue.Props("token", "admin-1f3a")})
-	c := o.Concealed(flow.InProperties).Case("masked")
+	c := o.Concealed().Case("masked")
 	if text := string(c.AppendJSON(nil)); strings.Contains(text, "Expect") || strings.Contains(text, "1f3a") || !strings.Contains(text, "Live, it ended as done") {
 		t.Errorf("the case is %s", text)
 	}
@@ -109,10 +113,10 @@ func TestCaseThatNeedsAMaskedCredentialExpectsNothing(t *testing.T) {
 
 // BenchmarkObserver shows what --admin adds to a message with three sub-requests.
 func BenchmarkObserver(b *testing.B) {
-	for name, observer := range map[string]*flow.Observer{"off": nil, "on": {Limits: roomFor(100, 1<<20), Ended: func(*flow.Observation) {}}} {
+	for name, observer := range map[string]*observe.Observer{"off": nil, "on": {Limits: roomFor(100, 1<<20), Ended: func(*observe.Observation) {}}} {
 		b.Run(name, func(b *testing.B) {
 			f := answering(b, func(_ context.Context, m flow.Message) (flow.Message, error) { return m, nil }, `"SelectedOutLink": ["east", "west", "east"]`)
-			engine, err := f.Start(b.Context(), flow.RunOptions{Observer: observer})
+			engine, err := f.Start(observe.With(b.Context(), observer), flow.RunOptions{})
 			if err != nil {
 				b.Fatal(err)
 			}
