@@ -79,7 +79,7 @@ func (m *jsonMerge) read(into *Part, reply xqueue.Message, request xqueue.Proper
 	switch {
 	case isPresent(match.Raw):
 		into.start, into.end = int32(match.Offset), int32(match.Offset+len(match.Raw))
-	case match.Raw == "" && !match.PastEnd && !m.allowEmpty && children(strings.Trim(doc, whitespace)) != "":
+	case match.Raw == "" && !match.PastEnd && !m.allowEmpty && children(jsonpath.TrimSpace(doc)) != "":
 		into.detail = pathMissed{}
 		return nil
 	default:
@@ -121,7 +121,7 @@ func children(raw string) string {
 	if raw[0] != '[' && raw[0] != '{' {
 		return ""
 	}
-	return strings.Trim(raw[1:len(raw)-1], whitespace)
+	return jsonpath.TrimSpace(raw[1 : len(raw)-1])
 }
 
 func (m *jsonMerge) newFold(*Fold) bodyFold {

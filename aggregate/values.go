@@ -56,9 +56,7 @@ func (s *source) read(reply xqueue.Message, valid *bool) (value string, present 
 }
 
 // isBlank reports whether a body counts as empty, as one of just a newline does.
-func isBlank(body string) bool { return strings.TrimLeft(body, whitespace) == "" }
-
-const whitespace = " \t\r\n"
+func isBlank(body string) bool { return jsonpath.TrimSpace(body) == "" }
 
 // isPresent reports whether a path selected a value. Null is none.
 func isPresent(rawJSON string) bool { return rawJSON != "" && rawJSON != "null" }

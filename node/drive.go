@@ -1,6 +1,8 @@
 package node
 
 import (
+	"time"
+
 	"qflow/aggregate"
 )
 
@@ -110,8 +112,9 @@ func (c *core) report(s *shift) {
 }
 
 // lock begins an input to the core.
-func (n *Node) lock() {
-	now := n.clock.Now()
+func (n *Node) lock() { n.lockAt(n.clock.Now()) }
+
+func (n *Node) lockAt(now time.Duration) {
 	n.mu.Lock()
 	n.core.advance(now)
 }

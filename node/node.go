@@ -167,7 +167,11 @@ func (n *Node) admit(g *gather, aside bool) {
 		refusal = localFault(err)
 	}
 	wanted := g.delivery.Hold(g, 0)
-	n.lock()
+	if aside || g.job != nil {
+		n.lock()
+	} else { // so little time has passed that it is not worth reading the clock
+		n.lockAt(g.received)
+	}
 	g.abandoned = g.abandoned || !wanted
 	n.core.admit(g, refusal)
 	n.driveAndUnlock(aside)

@@ -109,11 +109,14 @@ func (p Properties) With(set ...Property) Properties {
 }
 
 // Without returns the properties whose names drop does not pick. It copies
-// only if some are dropped.
+// only if it must: a receiver puts its own property last.
 func (p Properties) Without(drop func(name string) bool) Properties {
 	dropped := func(prop Property) bool { return drop(prop.Name) }
-	if !slices.ContainsFunc(p, dropped) {
+	switch first := slices.IndexFunc(p, dropped); {
+	case first < 0:
 		return p
+	case first == len(p)-1:
+		return p[:first:first]
 	}
 	return slices.DeleteFunc(slices.Clone(p), dropped)
 }

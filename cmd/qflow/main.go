@@ -28,7 +28,7 @@ import (
 var errFailed = errors.New("failed")
 
 func main() {
-	spaceCollections()
+	tuneRuntime()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first signal asks for a clean stop, and a second ends the process.
 	context.AfterFunc(ctx, stop)

@@ -25,6 +25,7 @@ type runFlags struct {
 	log      logFlags
 	operate  operateFlags
 	input    string
+	profile  string
 	grace    time.Duration
 	maxBytes byteSize
 }
@@ -51,10 +52,16 @@ ended. With OTEL_EXPORTER_OTLP_ENDPOINT set, it exports traces.`,
 	cmd.Flags().StringVar(&flags.input, "input", "", "take JSON Lines messages from this `file` (- for standard input), print their results, and exit")
 	cmd.Flags().Var((*seconds)(&flags.grace), "grace", "how long a stop waits for the messages in progress")
 	cmd.Flags().Var(&flags.maxBytes, "max-bytes", "the most bytes of messages and replies held at once")
+	cmd.Flags().StringVar(&flags.profile, "cpu-profile", "", "write a CPU profile of the run to this `file`, for go tool pprof")
 	return cmd
 }
 
 func (f *runFlags) run(cmd *cobra.Command, path string) (err error) {
+	stopProfile, err := startProfile(f.profile)
+	if err != nil {
+		return err
+	}
+	defer func() { err = cmp.Or(err, stopProfile()) }()
 	log, err := f.log.logger(cmd.ErrOrStderr())
 	if err != nil {
 		return err

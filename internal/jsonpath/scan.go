@@ -28,6 +28,15 @@ func skipSpace(doc string, i int) int {
 	return i
 }
 
+// TrimSpace removes what JSON, and XML too, count as white space.
+func TrimSpace(doc string) string {
+	end := len(doc)
+	for end > 0 && isSpace(doc[end-1]) {
+		end--
+	}
+	return doc[skipSpace(doc[:end], 0):end]
+}
+
 func isSpace(c byte) bool { return c <= ' ' && (c == ' ' || c == '\n' || c == '\t' || c == '\r') }
 
 // skipValue skips a value that lies inside depth arrays and objects.
