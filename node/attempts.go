@@ -150,6 +150,7 @@ func (c *core) attemptFailed(t *task, j judgement) {
 // closeAttempt frees what an attempt holds, and cancels it if it is still out.
 func (c *core) closeAttempt(a *attempt, answered bool) {
 	a.entry.leave()
+	c.leaveLane(a)
 	if a.state == outgoing || a.state == sent {
 		c.release(&c.links[a.task.Link].room)
 		if !answered {

@@ -138,6 +138,7 @@ type attempt struct {
 	round            int32 // its gather's, when it was sent
 	event            timeline.ID
 	state            attemptState
+	inLane           bool
 }
 
 type attemptState uint8

@@ -143,6 +143,11 @@ func (s *simulation) checkIdleMeansEmpty() {
 		if rateTimers += r.rate.used; len(r.waiting)+len(r.rate.waiting) > 0 {
 			s.t.Fatalf("ruleset %s is idle, yet something waits for it", r.Name)
 		}
+		for _, lane := range r.rate.lanes {
+			if lane.used+len(lane.waiting) > 0 {
+				s.t.Fatalf("ruleset %s is idle, yet a lane of it is in use", r.Name)
+			}
+		}
 	}
 	if len(c.timers) != rateTimers || s.budget.Held() != 0 {
 		s.t.Fatalf("the idle node has %d timers and holds %d bytes", len(c.timers), s.budget.Held())

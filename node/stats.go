@@ -53,6 +53,11 @@ func (n *Node) Stats() Stats {
 		link := &n.core.links[i]
 		counters := link.counters
 		counters.Name, counters.Unanswered, counters.Waiting = link.Name, link.room.used, len(link.room.waiting)
+		for _, r := range n.rules {
+			if lane := r.rate.lanes[i]; lane != nil && link.room.full() {
+				counters.Waiting += len(lane.waiting)
+			}
+		}
 		stats.Links = append(stats.Links, counters)
 	}
 	return stats
