@@ -25,7 +25,7 @@ const (
 func (n *Node) display(event string, what ruleset.Display, rule, link string, m xqueue.Message, related ...xqueue.Message) {
 	var known secret.Set
 	for _, source := range append(related, m) {
-		known.AddProperties(source.Properties)
+		known.AddMessage(source)
 	}
 	attrs := []any{"node", n.spec.Name.Value, "ruleset", rule}
 	show := func(bit int, name string, value any) {
@@ -48,7 +48,7 @@ func (n *Node) display(event string, what ruleset.Display, rule, link string, m 
 		attrs = append(attrs, slog.GroupAttrs("properties", shown...))
 	}
 	if what.Mask&showBody != 0 {
-		attrs = append(attrs, "body", secret.MaskFields(known.Hide(string(m.Body))))
+		attrs = append(attrs, "body", known.Conceal(string(m.Body)))
 	}
 	n.log.Info(event, attrs...)
 }

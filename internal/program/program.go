@@ -15,6 +15,7 @@ import (
 	"syscall"
 
 	"qflow/internal/msgfile"
+	"qflow/internal/secret"
 	"qflow/internal/text"
 	"qflow/xqueue"
 )
@@ -44,7 +45,8 @@ type Exit struct {
 	Code int
 	// State says that in words, as "exit status 3".
 	State string
-	// Stderr is the end of its standard error.
+	// Stderr is the end of its standard error. That of a failure, which is logged
+	// and stored, has no credentials.
 	Stderr string
 }
 
@@ -100,6 +102,9 @@ func run(ctx context.Context, call Call) (Exit, error) {
 		return Exit{}, fmt.Errorf("%w: its arguments or the properties are more than the system passes to a program; put large values in the body", xqueue.ErrTooLarge)
 	} else if err != nil {
 		return Exit{}, err
+	}
+	if exit.Code != 0 {
+		exit.Stderr = secret.MaskOutput(exit.Stderr, call.Message)
 	}
 	// A program that failed may have left the file half written.
 	if exit.Properties, err = readReply(replyFile.Name()); err != nil && exit.Code == 0 {

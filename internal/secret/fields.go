@@ -13,25 +13,28 @@ var (
 	urlPassword = regexp.MustCompile(`://[^/@\s:"]*:([^/\s"]+)@`)
 
 	// Each of these finds the value in what follows a name.
-	member    = regexp.MustCompile(`^"\s*:\s*"((?:[^"\\]|\\.)+)"`)
 	parameter = regexp.MustCompile(`^=([^\s&;"'<>\\]+)`)
 	attribute = regexp.MustCompile(`^="([^"]+)"`)
 	element   = regexp.MustCompile(`^[^<>]*>([^<]+)</`)
 )
 
-type span struct{ start, end int }
+// A span is a credential's place in a text. What stands in for a number needs quotes.
+type span struct {
+	start, end int
+	quote      string
+}
 
 // fields finds the credentials in a text, in order. Bodies are large, so the
 // patterns run only after a name that suggests one.
 func fields(s string) (spans []span) {
 	for _, at := range urlPassword.FindAllStringSubmatchIndex(s, -1) {
-		spans = append(spans, span{at[2], at[3]})
+		spans = append(spans, span{start: at[2], end: at[3]})
 	}
 	isJSON := sync.OnceValue(func() bool { return json.Valid([]byte(s)) })
 	suggests := map[string]bool{}
 	for start, end := nextName(s, 0); start < len(s); start, end = nextName(s, end) {
-		pattern := valuePattern(s[:start], s[end:])
-		if pattern == nil {
+		quotes, pattern := quotingOf(s[:start], s[end:]), valuePattern(s[:start], s[end:])
+		if quotes == nil && pattern == nil {
 			continue
 		}
 		name := s[start:end]
@@ -41,17 +44,23 @@ func fields(s string) (spans []span) {
 		if !suggests[name] {
 			continue
 		}
-		at := pattern.FindStringSubmatchIndex(s[end:])
-		if at == nil || strings.TrimSpace(s[end+at[2]:end+at[3]]) == "" {
+		var values []span
+		if quotes != nil {
+			values = quotes.memberValues(s, end, name)
+		} else if at := pattern.FindStringSubmatchIndex(s[end:]); at != nil {
+			values = []span{{start: end + at[2], end: end + at[3]}}
+		}
+		if len(values) == 0 {
 			continue
 		}
 		// In JSON, a quote ends the string that seemed to begin a field.
-		if pattern != member && strings.Contains(s[end:end+at[1]], `"`) && isJSON() {
+		last := values[len(values)-1].end
+		if (quotes == nil || quotes == single) && strings.Contains(s[end:last], `"`) && isJSON() {
 			continue
 		}
-		spans = append(spans, span{end + at[2], end + at[3]})
+		spans = append(spans, slices.DeleteFunc(values, func(v span) bool { return strings.TrimSpace(s[v.start:v.end]) == "" })...)
 		if pattern != element { // whose attributes are yet to be seen
-			end += at[3]
+			end = last
 		}
 	}
 	slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.start, b.start) })
@@ -79,10 +88,6 @@ func valuePattern(before, after string) *regexp.Regexp {
 		return attribute
 	case strings.HasPrefix(after, "="):
 		return parameter
-	case strings.HasPrefix(after, `":`) || strings.HasPrefix(after, `" `):
-		if strings.HasSuffix(before, `"`) {
-			return member
-		}
 	}
 	return nil
 }

@@ -46,7 +46,7 @@ func MaskFields(s string) string {
 	for _, span := range spans {
 		if span.start >= done {
 			masked.WriteString(s[done:span.start])
-			masked.WriteString(Hidden)
+			masked.WriteString(span.quote + Hidden + span.quote)
 		}
 		done = max(done, span.end)
 	}
@@ -87,7 +87,11 @@ func (s *Set) Add(values ...string) {
 // AddFields takes in what [MaskFields] would hide.
 func (s *Set) AddFields(text string) {
 	for _, span := range fields(text) {
-		s.Add(text[span.start:span.end])
+		written, decoded := text[span.start:span.end], ""
+		if strings.Contains(written, `\`) {
+			_ = json.Unmarshal([]byte(`"`+written+`"`), &decoded) // else it is not from JSON
+		}
+		s.Add(written, decoded)
 	}
 }
 
@@ -157,3 +161,16 @@ func MaskCause(cause string, properties xqueue.Properties) string {
 	known.AddProperties(properties)
 	return known.Conceal(cause)
 }
+
+// MaskOutput is [MaskCause] for the words of a program or a database, which was
+// given the whole message and may have read the environment.
+func MaskOutput(words string, m xqueue.Message) string {
+	if words == "" {
+		return ""
+	}
+	known := environment().Clone()
+	known.AddMessage(m)
+	return known.Conceal(words)
+}
+
+var environment = sync.OnceValue(Environment)

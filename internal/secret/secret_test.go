@@ -30,6 +30,10 @@ var fieldCases = map[string]string{
 	`{"url": "/login?token=abc"}`:                    `{"url": "/login?token=***"}`,
 	`<a token="t"><s:Password k="v">p</s:Password>`:  `<a token="***"><s:Password k="v">***</s:Password>`,
 	`host=db password=p sslmode=disable`:             `host=db password=*** sslmode=disable`,
+	`{"Cookie": ["a", "b"], "next": "c"}`:            `{"Cookie": ["***", "***"], "next": "c"}`,
+	`{"password": 12345678, "token": ""}`:            `{"password": "***", "token": ""}`,
+	`{"a": "{\"jwt\":\"x\\\"y\",\"pwd\":1}"}`:        `{"a": "{\"jwt\":\"***\",\"pwd\":\"***\"}"}`,
+	`KeyError in {'token': 'abc', 'n': 'x'}`:         `KeyError in {'token': '***', 'n': 'x'}`,
 	`the token is missing: nothing here is a secret`: `the token is missing: nothing here is a secret`,
 }
 
@@ -58,6 +62,7 @@ func FuzzMaskFieldsKeepsJSON(f *testing.F) {
 		f.Add(text, "password")
 	}
 	f.Add("token=", "x")
+	f.Add("'token':'", "'")
 	f.Add("password:", "x")
 	f.Add("<token>", "</token>")
 	f.Fuzz(func(t *testing.T, value, name string) {

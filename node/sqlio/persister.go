@@ -10,6 +10,7 @@ import (
 	"qflow/internal/database"
 	"qflow/internal/partition"
 	"qflow/internal/pool"
+	"qflow/internal/secret"
 	"qflow/internal/template"
 	"qflow/node"
 	"qflow/xqueue"
@@ -35,7 +36,7 @@ func (p *persister) handle(ctx context.Context, d *xqueue.Delivery) {
 	r := newResult(p.format, p.jsonColumns, p.env.Budget)
 	count, err := p.fill(ctx, r, &template.Scope{Message: d.Message})
 	if err != nil {
-		d.Fail(failureCode, p.explain(err))
+		d.Fail(failureCode, p.explain(err, d.Message))
 		return
 	}
 	properties := xqueue.Props(d.Via.RCField, "0", p.resultField, strconv.FormatInt(count, 10))
@@ -95,13 +96,13 @@ func (p *persister) plan(ctx context.Context, r *result, scope *template.Scope) 
 
 // explain logs a database's words, and keeps them from a remote caller, who
 // gets an id that finds them.
-func (p *persister) explain(err error) error {
+func (p *persister) explain(err error, about xqueue.Message) error {
 	var failure *database.Error
 	if !errors.As(err, &failure) {
 		return err
 	}
 	id := rand.Text()[:12]
-	p.env.Log.Error(failure.Summary, "link", p.env.LinkName, "id", id, "error", failure.Words)
+	p.env.Log.Error(failure.Summary, "link", p.env.LinkName, "id", id, "error", secret.MaskOutput(failure.Words, about))
 	if p.env.Local {
 		return err
 	}
