@@ -31,10 +31,10 @@ type Recorder struct {
 	// A scenario has its cases between a head and a tail; JSON Lines have neither.
 	head, tail string
 
-	room, skipped atomic.Int64
-	waiting       chan *observe.Observation
-	waitingBytes  *xqueue.Budget
-	closing, done chan struct{}
+	room, skipped, jobs atomic.Int64
+	waiting             chan *observe.Observation
+	waitingBytes        *xqueue.Budget
+	closing, done       chan struct{}
 
 	// These are the writing goroutine's.
 	cases, unchecked int
@@ -78,7 +78,9 @@ func (r *Recorder) Add(o *observe.Observation) {
 	if o.Result.Outcome == xqueue.Pending || r.room.Load() <= 0 {
 		return
 	}
-	if len(r.waiting) >= mostWaiting || r.waitingBytes.Take(o.Size()) != nil {
+	if o.Job() != "" { // its replies are in its journal, and replay would wait for them for ever
+		r.jobs.Add(1)
+	} else if len(r.waiting) >= mostWaiting || r.waitingBytes.Take(o.Size()) != nil {
 		r.skipped.Add(1)
 	} else if r.room.Add(-1) >= 0 {
 		select {
@@ -107,7 +109,7 @@ func (r *Recorder) run() {
 		}
 	}
 	r.room.Store(0)
-	r.log.Info("recorded", "cases", r.cases, "without_expect", r.unchecked, "skipped", r.skipped.Load())
+	r.log.Info("recorded", "cases", r.cases, "without_expect", r.unchecked, "skipped", r.skipped.Load(), "jobs_left_out", r.jobs.Load())
 }
 
 // next is nil once the recorder is closing, and nothing waits.

@@ -158,3 +158,17 @@ func TestRecordingOfAnInputFile(t *testing.T) {
 		t.Errorf("replay exits with %d:\n%s", status, output)
 	}
 }
+
+func TestJobsAreLeftOutSoThatTheRecordingReplays(t *testing.T) {
+	t.Parallel()
+	d := daemontest.New(t, `{"Persister": [{"Name": "a", "ClassName": "FormatPersister", "FormatterArgument": [{"FieldName": "body", "Template": "x"}], "LinkName": "a"}],
+	  "Node": [{"Name": "n", "LinkName": "in", "OutLink": ["null", "null", "null", "a"], "Ruleset": [
+	    {"Name": "long", "PatternGroup": {"Pattern": "job"}, "Job": {}, "SelectedOutLink": "a"}, {"Name": "short", "SelectedOutLink": "a"}]}]}`)
+	d.Write("in.jsonl", `{"Body": "job"}`+"\n"+`{"Body": "request"}`)
+	if log, _ := d.Run("run", "flow.json", "--input", "in.jsonl", "--record", "r.json"); !strings.Contains(log, "jobs_left_out=1") {
+		t.Errorf("the log does not count the job:\n%s", log)
+	}
+	if output, status := d.Run("replay", "r.json"); status != 0 || !strings.Contains(output, "1 passed") {
+		t.Errorf("replay exits with %d:\n%s", status, output)
+	}
+}
