@@ -1,6 +1,7 @@
 package console_test
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
@@ -96,4 +97,38 @@ func TestPageAsksForTheToken(t *testing.T) {
 	if strings.Contains(eval[string](b, "location.href + document.documentElement.outerHTML"), "open-sesame") {
 		t.Error("the token is in the page or its address")
 	}
+}
+
+func TestOnAPhoneALinkStandsBelowItsOwnNode(t *testing.T) {
+	d := daemontest.Start(t, nestedFlow)
+	b := openTab(t, d.URL)
+	b.do(chromedp.EmulateViewport(390, 800))
+	b.await("#graph", "west")
+	downwards := eval[[]string](b, `[...document.querySelectorAll(".part")].sort((a, b) => a.getBoundingClientRect().top - b.getBoundingClientRect().top).map(part => part.dataset.part)`)
+	if got, want := strings.Join(downwards, ", "), "receiver in, node outer, link east, link inner, node inner, link west, link failed"; got != want {
+		t.Errorf("the parts are in the order %s, want %s", got, want)
+	}
+}
+
+func TestShareOfFailuresIsOfTheAttemptsThatEnded(t *testing.T) {
+	d := daemontest.Start(t, `{
+	  "Receiver": [{"Name": "in", "ClassName": "NATSReceiver", "Subject": "ask", "LinkName": "in"}],
+	  "Node": [{"Name": "n", "LinkName": "in", "OutLink": ["null", "null", "null", "slow"],
+	    "Ruleset": [{"Name": "r", "Split": {"Buckets": 4}, "SelectedOutLink": "slow", "WaitForAll": true}]}],
+	  "Persister": [{"Name": "slow", "ClassName": "NATSPersister", "Subject": "slow", "LinkName": "slow"}]
+	}`)
+	requests, err := d.Conn.SubscribeSync("slow")
+	if err = errors.Join(err, d.Conn.Publish("ask", nil)); err != nil {
+		t.Fatal(err)
+	}
+	d.AwaitPage("/api/flow", `"Unanswered":4`)
+	b := openTab(t, d.URL) // so all were sent before the period that it shows
+	b.await(".link", "slow")
+	for _, code := range []string{"0", "0", "0", "1"} {
+		request, err := requests.NextMsgWithContext(t.Context())
+		if err != nil || request.RespondMsg(daemontest.Message("", "ReturnCode", code)) != nil {
+			t.Fatal("cannot answer:", err)
+		}
+	}
+	b.await(".link", "25% failed")
 }

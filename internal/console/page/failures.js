@@ -44,10 +44,10 @@ function detail(failure) {
   return [
     h(".heading",
       h("h3", [failure.Node, failure.Ruleset].filter(Boolean).join(" / "), h("small", `${clock(failure.Time)}, after ${duration(failure.Milliseconds)}`)),
-      h(".actions", h("button", {onclick: download}, "Download"), h("button.primary", {id: "copy", onclick: copy}, "Copy as a scenario case"))),
+      !failure.Job && h(".actions", h("button", {onclick: download}, "Download"), h("button.primary", {id: "copy", onclick: copy}, "Copy as a scenario case"))),
     note && h(".notice.accent", {role: "status"}, note),
     h(".notice.bad.error", failure.Error),
-    failure.Doubt && h(".notice.warn", `Replay ends this message differently, since ${failure.Doubt}.`),
+    failure.Doubt && !failure.Job && h(".notice.warn", `Replay ends this message differently, since ${failure.Doubt}.`),
     timeline(failure, openAttempt, toggle),
     messageView("Message", failure.Message),
   ];

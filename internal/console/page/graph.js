@@ -23,6 +23,7 @@ export function showGraph(period) {
     h(".column", {style: `--depth: ${depth}`}, column.map(part => {
       const card = cards[part.kind](part.name);
       card.dataset.part = part.id;
+      card.style.setProperty("--place", part.place);
       card.classList.toggle("nested", nested.has(part));
       return card;
     }))));
@@ -34,7 +35,13 @@ export function showGraph(period) {
   drawEdges(byId("edges"), shownEdges);
 }
 
-const named = (items, name) => items.filter(item => item.Name === name);
+// A reading's lists are indexed once, since each of thousands of links looks itself up.
+const indexes = new WeakMap();
+
+function named(items, name) {
+  if (!indexes.has(items)) indexes.set(items, Map.groupBy(items, item => item.Name));
+  return indexes.get(items).get(name) ?? [];
+}
 
 const received = (period, name) => period.rate(flow => named(flow.Receivers, name), receiver => receiver.Received);
 
@@ -81,14 +88,16 @@ function passes(flow, link) {
 
 function measureLink(period, name) {
   const pick = flow => flow.Nodes.flatMap(node => named(node.Links, name));
-  const share = counter => period.share(pick, link => link[counter], link => link.Sent);
+  const ofSent = counter => period.share(pick, link => link[counter], link => link.Sent);
+  // An attempt may fail long after it was sent.
+  const ofEnded = counter => period.share(pick, link => link[counter], link => link.Sent - link.Unanswered);
   const counters = pick(period.last), persister = period.last.Persisters.find(persister => persister.Link === name);
   return {
     name, consumer: persister?.Class ?? "to a node", dropped: persister?.Dropped, asked: counters.length > 0,
     rate: period.rate(pick, link => link.Sent) + period.rate(flow => passes(flow, name), n => n),
     p50: period.latency(pick, 0.5), p99: period.latency(pick, 0.99),
     out: sum(counters, link => link.Unanswered), waiting: sum(counters, link => link.Waiting),
-    failed: share("Failed"), timedOut: share("TimedOut"), retried: share("Retried"), hedged: share("Hedged"),
+    failed: ofEnded("Failed"), timedOut: ofEnded("TimedOut"), retried: ofSent("Retried"), hedged: ofSent("Hedged"),
   };
 }
 

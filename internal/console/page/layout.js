@@ -39,6 +39,16 @@ export function arrange(flow) {
   });
   parts.forEach(push);
 
+  // On a narrow screen the parts form one list, in which each follows what leads to it.
+  let places = 0;
+  const place = part => {
+    if (part.place) return;
+    part.place = ++places;
+    part.next.forEach(place);
+  };
+  parts.forEach(part => part.kind === "receiver" && (part.place = ++places));
+  parts.forEach(part => part.column === 0 && (part.kind === "receiver" ? part.next : [part]).forEach(place));
+
   const columns = [], below = part => part.kind === "link" ? part.next : [];
   const nested = new Set([...parts.values()].flatMap(below));
   parts.forEach(part => nested.has(part) || (columns[part.column] ??= []).push(part, ...below(part)));
