@@ -48,6 +48,9 @@ func (w *watchers) open(ctx context.Context, f *operateFlags, run *running) (err
 	if f.recordLimit < 1 {
 		return errors.New("--record-limit: write a number from 1")
 	}
+	if f.admin == "" && (f.adminToken != "" || len(f.adminHosts) > 0) {
+		return errors.New("--admin-token and --admin-host are for the admin server: add --admin PORT")
+	}
 	if w.tracer, err = tracing.FromEnvironment(ctx, run.flow.Name(), version(), log); err != nil {
 		return err
 	}

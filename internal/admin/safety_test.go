@@ -155,6 +155,7 @@ func TestWrongFlagGetsOneClearLine(t *testing.T) {
 	for flags, want := range map[string]string{
 		"--admn 8080":                       "unknown flag: --admn",
 		"--admin http://localhost:8080":     "--admin: write a port",
+		"--admin-token sesame":              "add --admin PORT",
 		"--admin 99999":                     "--admin: write a port",
 		"--admin " + taken:                  "--admin: cannot listen on " + taken + ": address already in use",
 		"--admin 0.0.0.0:0":                 "needs a token",
@@ -169,5 +170,47 @@ func TestWrongFlagGetsOneClearLine(t *testing.T) {
 	}
 	if d.Read("flow.json") != twoLinks {
 		t.Error("the flow file has changed")
+	}
+}
+
+func TestWhatAProgramOrADatabaseQuotesIsMaskedInTheLog(t *testing.T) {
+	t.Parallel()
+	d := daemontest.New(t, `{
+	  "Receiver": [{"Name": "in", "ClassName": "NATSReceiver", "Subject": "ask", "LinkName": "in"}],
+	  "Node": [{"Name": "n", "LinkName": "in", "OutLink": ["null", "null", "null", "exec", "pool", "db"], "Ruleset": [{
+	    "Name": "r", "WaitForAll": true, "SelectedOutLink": ["exec", "pool", "db"]}]}],
+	  "Persister": [
+	    {"Name": "exec", "ClassName": "ExecPersister", "Command": ["sh", "-c", "echo refused $0 $1 >&2; exit 1", "##token##", "##body.password##"], "LinkName": "exec"},
+	    {"Name": "pool", "ClassName": "WorkerPool", "Pool": "p", "Command": ["sh", "-c", "echo refused $0 $1 >&2; exit 1", "##token##", "##body.password##"], "LinkName": "pool"},
+	    {"Name": "db", "ClassName": "SQLPersister", "URI": "sqlite:empty.db", "Template": "select json_extract('{}', '##token##')", "LinkName": "db"}]
+	}`)
+	d.Write("empty.db", "")
+	d.Start()
+	d.Request("ask", `{"password": "SECRET-\u0062ody"}`, "token", "SECRET-token")
+	d.Stop()
+	if log := d.Output(); strings.Contains(log, "SECRET") || strings.Count(log, "refused *** ***") != 2 || !strings.Contains(log, "path: '***'") {
+		t.Errorf("the log has a credential, or lacks the words around it:\n%s", log)
+	} else if strings.Count(log, "msg=ready") != 1 {
+		t.Errorf("the daemon's own worker says that it is ready, before the daemon is:\n%s", log)
+	}
+}
+
+func TestALinkOnAnotherSiteOpensTheConsoleAndNothingElse(t *testing.T) {
+	t.Parallel()
+	d := daemontest.Start(t, twoLinks, "--admin-host", "proxy.example:8443,https://other.example/")
+	for _, c := range []struct {
+		method, path, into string
+		want               int
+	}{
+		{http.MethodGet, "/", "document", http.StatusOK},
+		{http.MethodGet, "/", "iframe", http.StatusForbidden},
+		{http.MethodGet, "/api/flow", "document", http.StatusForbidden},
+		{http.MethodPost, "/api/jobs/a/kill", "document", http.StatusForbidden},
+	} {
+		for _, host := range []string{"proxy.example:8443", "other.example"} {
+			if status, _ := d.Call(c.method, c.path, "Host", host, "Sec-Fetch-Site", "cross-site", "Sec-Fetch-Dest", c.into); status != c.want {
+				t.Errorf("%+v as %s gets %d", c, host, status)
+			}
+		}
 	}
 }

@@ -22,7 +22,10 @@ type guard struct {
 }
 
 func newGuard(s Settings) guard {
-	g := guard{public: s.Public, loopback: s.Address.loopback(), names: append([]string{"localhost", s.Address.host}, s.Hosts...)}
+	g := guard{public: s.Public, loopback: s.Address.loopback(), names: []string{"localhost", s.Address.host}}
+	for _, host := range s.Hosts {
+		g.names = append(g.names, nameIn(host))
+	}
 	if machine, err := os.Hostname(); err == nil && !g.loopback {
 		g.names = append(g.names, machine)
 	}
@@ -37,7 +40,7 @@ func (g *guard) admit(w http.ResponseWriter, r *http.Request) bool {
 	switch {
 	case !g.ownHost(r.Host):
 		http.Error(w, "the Host header is not a name of this listener: call it by its address, or add the name to its hosts", http.StatusForbidden)
-	case fromAnotherPage(r):
+	case fromAnotherPage(r) && !g.followsLink(r):
 		http.Error(w, "a request from another site's page is refused", http.StatusForbidden)
 	case !g.hasToken(r):
 		w.Header().Set("WWW-Authenticate", `Bearer realm="qflow"`)
@@ -51,12 +54,26 @@ func (g *guard) admit(w http.ResponseWriter, r *http.Request) bool {
 // ownHost refuses a name that someone else's DNS may have pointed here. The
 // port is free, since tunnels and containers change it.
 func (g *guard) ownHost(hostPort string) bool {
-	host := strings.TrimSuffix((&url.URL{Host: hostPort}).Hostname(), ".")
+	host := nameIn(hostPort)
 	if slices.ContainsFunc(g.names, func(name string) bool { return strings.EqualFold(name, host) }) {
 		return true
 	}
 	ip, err := netip.ParseAddr(host)
 	return err == nil && (ip.IsLoopback() || !g.loopback)
+}
+
+// nameIn gives the name of a host that may be written with a port, or as a URL.
+func nameIn(host string) string {
+	if parsed, err := url.Parse(host); err == nil && parsed.Host != "" {
+		host = parsed.Host
+	}
+	return strings.TrimSuffix((&url.URL{Host: host}).Hostname(), ".")
+}
+
+// followsLink is true of a click, on a dashboard say, that opens a public page
+// in a tab. The page that had the link cannot read it.
+func (g *guard) followsLink(r *http.Request) bool {
+	return r.Method == http.MethodGet && r.Header.Get("Sec-Fetch-Dest") == "document" && g.public != nil && g.public(r)
 }
 
 // fromAnotherPage differs from [http.CrossOriginProtection] in refusing a GET

@@ -123,7 +123,7 @@ func (p *pool) takePart() {
 	var running sync.WaitGroup
 	running.Go(func() {
 		// The flow has had its grace by the time that the pool closes.
-		config := worker.Config{Pool: string(p.name), Concurrency: p.concurrency, Grace: time.Millisecond, Log: p.env.Log}
+		config := worker.Config{Pool: string(p.name), Concurrency: p.concurrency, Grace: time.Millisecond, Log: slog.New(faultsOnly{p.env.Log.Handler()})}
 		if err := worker.Run(ctx, p.conn, config, runner.PerTask(p.command.Fill, p.env.Dir, p.log)); err != nil {
 			p.log.Error("the daemon's own worker has ended", "cause", err)
 		}
@@ -132,6 +132,18 @@ func (p *pool) takePart() {
 		cancel()
 		running.Wait()
 	}
+}
+
+// faultsOnly keeps the worker's "ready" from a log in which that word says that
+// the daemon takes messages. The pool logs that it has joined.
+type faultsOnly struct{ slog.Handler }
+
+func (h faultsOnly) Enabled(ctx context.Context, level slog.Level) bool {
+	return level >= slog.LevelWarn && h.Handler.Enabled(ctx, level)
+}
+
+func (h faultsOnly) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return faultsOnly{h.Handler.WithAttrs(attrs)}
 }
 
 // callRoll learns what the workers hold before any task is sent, so that none
