@@ -167,12 +167,13 @@ func (j *Job) Running() int {
 	return j.gather.inFlight.used
 }
 
-// Route puts the job's result on the node's done or failure link.
+// Route puts the job's result on the node's done or failure link. Only a first attempt is counted.
 func (j *Job) Route(d *xqueue.Delivery, result xqueue.Result) {
 	g := j.gather
-	counted := g.rule
+	counted := g.node.newRule(g.rule.Rule)
+	_, attempt := d.Source.Identity()
 	for _, current := range g.node.rules {
-		if current.Name == g.rule.Name {
+		if current.Name == g.rule.Name && attempt == 1 {
 			counted = current
 		}
 	}

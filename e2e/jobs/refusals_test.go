@@ -136,3 +136,24 @@ func TestADaemonOutlivesTheDeletionOfItsStream(t *testing.T) {
 	s.submit("j", 3)
 	s.wantWhole("j", 3)
 }
+
+func TestAResultWaitsForItsStream(t *testing.T) {
+	s := running(t, sumFlow{}.String())
+	s.crew(all)
+	s.must(s.client.JS.DeleteStream(t.Context(), "OUT"))
+	s.submit("j", 3)
+	s.daemons[0].Await("the job's result waits for its link")
+	s.client.SetStream(jetstream.StreamConfig{Name: "OUT", Subjects: []string{"out.*"}})
+	s.wantWhole("j", 3)
+	s.wantOutputs("done j")
+}
+
+func TestAResultThatItsLinkRefusesIsSentAgainByARetry(t *testing.T) {
+	s := running(t, strings.Replace(sumFlow{}.String(), `"NATSPersister", "LinkName": "done", "Subject": "out.done", "Stream": true`,
+		`"ExecPersister", "LinkName": "done", "Command": ["cat", "permit"]`, 1))
+	c := s.crew(all)
+	s.job(1, "submit in --id j -H job=j -H n=3 --wait", "link done: return code 1", `"Qflow-Job":"j"`)
+	s.write("permit", "taken")
+	s.job(0, "retry j --wait", "taken")
+	c.wantRuns("j", 3, once)
+}

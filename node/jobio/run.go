@@ -103,10 +103,12 @@ func (r *run) complete(newJob func() (*node.Job, error)) error {
 		return err
 	}
 	if result.Outcome != xqueue.Failure || !j.WillRetry() {
-		result.Properties = result.Properties.With(xqueue.Property{Name: xqueue.JobProperty, Value: r.found.ID})
+		id := xqueue.Property{Name: xqueue.JobProperty, Value: r.found.ID}
+		result.Properties = result.Properties.With(id)
 		if result, err = r.route(j, result); err != nil {
 			return err
 		}
+		result.Properties = result.Properties.With(id) // it may now be a responder's reply
 	}
 	if result.Outcome != xqueue.Failure {
 		return r.report(r.lease.Finish(result), slog.LevelInfo, "job done", "replies", result.Properties.Get(xqueue.RepliesProperty))
@@ -145,13 +147,21 @@ func (r *run) reduce(newJob func() (*node.Job, error)) (*node.Job, xqueue.Result
 			return j, result, nil
 		}
 		r.log.Warn("the job waits for room", "cause", err)
-		select {
-		case <-time.After(time.Second << stalls):
-		case <-r.leaving:
-			return nil, result, errLeft
-		case <-r.lease.Lost():
-			return nil, result, r.lease.Err()
+		if err := r.rest(time.Second << stalls); err != nil {
+			return nil, result, err
 		}
+	}
+}
+
+// rest returns early, with an error, if the run is to end.
+func (r *run) rest(wait time.Duration) error {
+	select {
+	case <-time.After(wait):
+		return nil
+	case <-r.leaving:
+		return errLeft
+	case <-r.lease.Lost():
+		return r.lease.Err()
 	}
 }
 
@@ -211,34 +221,5 @@ func (r *run) letGo() {
 	}
 	if j != nil {
 		end(j)
-	}
-}
-
-// An output is a job's result on its way to the done or failure link.
-type output struct {
-	id    string
-	ended chan xqueue.Result
-}
-
-func (o output) Ended(r xqueue.Result)   { o.ended <- r }
-func (o output) Identity() (string, int) { return o.id, 1 }
-
-// route returns the message as it ended.
-func (r *run) route(j *node.Job, result xqueue.Result) (xqueue.Result, error) {
-	if err := r.lease.Confirm(); err != nil { // a job that was killed meanwhile sends nothing
-		return result, err
-	}
-	o := output{fmt.Sprintf("%s/result.%d", j.ID, j.Number), make(chan xqueue.Result, 1)}
-	d := &xqueue.Delivery{Source: o, Receipt: true}
-	j.Route(d, result)
-	select {
-	case ended := <-o.ended:
-		return ended, nil
-	case <-r.left:
-		d.Cancel()
-		return result, errLeft
-	case <-r.lease.Lost():
-		d.Cancel()
-		return result, r.lease.Err()
 	}
 }
