@@ -80,7 +80,7 @@ func (c *core) nextTimer() time.Duration {
 // comes last, so that nothing is sent for a message that the same input ends.
 func (c *core) shareRoom() {
 	for len(c.freed) > 0 || len(c.vacated) > 0 {
-		for i := 0; i < len(c.freed); i++ {
+		for i := 0; i < len(c.freed); i++ { //nolint:intrange // serving one gate may free more
 			c.serve(c.freed[i])
 		}
 		clear(c.freed)

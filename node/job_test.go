@@ -46,10 +46,10 @@ type strictJournal struct {
 }
 
 func (j *strictJournal) Write(r journal.Record, stored func()) {
-	if j.stored[r.Place.String()] {
+	if j.stored[r.String()] {
 		j.t.Fatalf("task %s is stored twice", r.Place)
 	}
-	j.stored[r.Place.String()] = true
+	j.stored[r.String()] = true
 	j.Memory.Write(r, stored)
 }
 
