@@ -60,9 +60,10 @@ func appendTask(dst []byte, t *taskEntry) []byte {
 	dst = appendNumber(appendText(dst, t.Parent), t.Index)
 	dst = appendNumber(appendNumber(dst, int(t.State)), t.Attempts)
 	dst = appendText(appendText(dst, t.Link), t.Worker)
-	if t.State == journal.Branched {
+	switch t.State {
+	case journal.Branched:
 		dst = appendText(appendNumber(dst, t.Children), t.Name)
-	} else if t.State == journal.Failed {
+	case journal.Failed:
 		dst = appendNumber(appendText(dst, t.Code), int(t.Status))
 		dst = appendText(appendText(dst, t.Cause), t.Item)
 	}
@@ -128,9 +129,10 @@ func (d *decoder) task() (t taskEntry) {
 	t.Parent, t.Index = d.text(), d.number(ruleset.MaxRequests)
 	t.State, t.Attempts = journal.State(d.number(int(journal.Failed))), d.number(math.MaxInt32)
 	t.Link, t.Worker = d.text(), d.text()
-	if t.State == journal.Branched {
+	switch t.State {
+	case journal.Branched:
 		t.Children, t.Name = d.number(ruleset.MaxRequests), d.text()
-	} else if t.State == journal.Failed {
+	case journal.Failed:
 		t.Code, t.Status = d.text(), xqueue.Status(d.number(math.MaxUint16))
 		t.Cause, t.Item = d.text(), d.text()
 	}

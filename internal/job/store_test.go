@@ -156,9 +156,10 @@ func TestAListHasEveryBusyJob(t *testing.T) {
 func randomRecord(random *rand.Rand, place journal.Place) journal.Record {
 	r := journal.Record{Place: place, Link: "work"}
 	r.State, r.Attempts = journal.State(1+random.IntN(3)), 1+random.IntN(3)
-	if r.State == journal.Failed {
+	switch r.State {
+	case journal.Failed:
 		r.Code, r.Status, r.Cause, r.Item = "7", xqueue.StatusTimeout, "why", "what"
-	} else if r.State == journal.Branched {
+	case journal.Branched:
 		r.Children = random.IntN(3)
 	}
 	if random.IntN(5) > 0 {

@@ -82,7 +82,8 @@ func (c *coordinator) Serve(nodes []*node.Node) {
 
 // watch keeps the board up to date.
 func (c *coordinator) watch() {
-	for complaints := (rate.Sometimes{Interval: time.Minute}); c.ctx.Err() == nil; c.sleep(time.Second) {
+	complaints := rate.Sometimes{Interval: time.Minute}
+	for ; c.ctx.Err() == nil; c.sleep(time.Second) {
 		err := c.store.Watch(c.ctx, c)
 		if errors.Is(err, job.ErrNotFound) {
 			c.env.Log.Error("the jobs' stream has been deleted, and is made anew")
