@@ -59,7 +59,7 @@ func BenchmarkStatus(b *testing.B) {
 			if err != nil {
 				b.Fatal(err)
 			}
-			defer engine.Stop(context.Background())
+			b.Cleanup(func() { _ = engine.Stop(context.Background()) })
 			for b.Loop() {
 				engine.Status()
 			}

@@ -19,11 +19,11 @@ export function showGraph(period) {
     link: name => linkCard(links.get(name), scale),
   };
   byId("parts").classList.toggle("deep", columns.length > 3);
-  render(byId("parts"), columns.length === 0 && empty("The flow has not started yet."), columns.map((column, depth) =>
-    h(".column", {style: `--depth: ${depth}`}, column.map(part => {
+  render(byId("parts"), columns.length === 0 && empty("The flow has not started yet."), columns.map(column =>
+    h(".column", column.map(part => {
       const card = cards[part.kind](part.name);
       card.dataset.part = part.id;
-      card.style.setProperty("--place", part.place);
+      card.style.cssText = `--place: ${part.place}; --depth: ${part.depth}`;
       card.classList.toggle("nested", nested.has(part));
       return card;
     }))));

@@ -8,12 +8,13 @@ export function arrange(flow) {
   const parts = new Map(), edges = [];
   const add = (kind, name) => {
     const id = `${kind} ${name}`;
-    if (!parts.has(id)) parts.set(id, {id, kind, name, column: 0, next: []});
+    if (!parts.has(id)) parts.set(id, {id, kind, name, column: 0, depth: 0, unplacedSources: 0, next: []});
     return parts.get(id);
   };
   const join = (from, to) => {
     if (from.next.includes(to)) return;
     from.next.push(to);
+    to.unplacedSources++;
     edges.push({from, to});
   };
   const nodeOf = link => flow.Nodes.find(node => node.Link === link);
@@ -39,15 +40,16 @@ export function arrange(flow) {
   });
   parts.forEach(push);
 
-  // On a narrow screen the parts form one list, in which each follows what leads to it.
+  // On a narrow screen the parts form one list, in which each is indented below all that lead to it.
   let places = 0;
   const place = part => {
-    if (part.place) return;
     part.place = ++places;
-    part.next.forEach(place);
+    for (const next of part.next) {
+      next.depth = Math.max(next.depth, part.depth + 1);
+      if (--next.unplacedSources === 0) place(next);
+    }
   };
-  parts.forEach(part => part.kind === "receiver" && (part.place = ++places));
-  parts.forEach(part => part.column === 0 && (part.kind === "receiver" ? part.next : [part]).forEach(place));
+  [...parts.values()].filter(part => part.unplacedSources === 0).forEach(place);
 
   const columns = [], below = part => part.kind === "link" ? part.next : [];
   const nested = new Set([...parts.values()].flatMap(below));
