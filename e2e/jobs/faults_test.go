@@ -308,6 +308,8 @@ func (t *trial) outage() {
 		t.daemon()
 	}
 	c, recorded := t.halfway(20)
+	// A server that dies just after a pull forgets it, and those tasks may then run twice.
+	time.Sleep(job.Heartbeat)
 	owner, down := t.owner("j"), []*natstest.Server{t.server}
 	if t.cluster != nil {
 		down = t.cluster.Servers[:2]

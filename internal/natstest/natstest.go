@@ -175,13 +175,20 @@ func (c *Cluster) Connect(options ...nats.Option) *nats.Conn {
 
 // FreeAddress returns a loopback host:port that nothing listens on. The port is
 // below those that the system hands to outgoing connections, so none of them
-// takes it while a server is stopped.
+// takes it while a server is stopped. Nor does another test, in any process:
+// this one holds the UDP port of that number until it ends.
 func FreeAddress(t testing.TB) string {
 	t.Helper()
 	for range 100 {
-		if listener, err := net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", 12000+rand.N(20000))); err == nil {
-			defer listener.Close()
-			return listener.Addr().String()
+		address := fmt.Sprintf("127.0.0.1:%d", 12000+rand.N(20000))
+		reservation, err := net.ListenPacket("udp", address)
+		if err != nil {
+			continue
+		}
+		t.Cleanup(func() { reservation.Close() })
+		if listener, err := net.Listen("tcp", address); err == nil {
+			listener.Close()
+			return address
 		}
 	}
 	t.Fatal("found no free port")
