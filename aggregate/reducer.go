@@ -148,7 +148,7 @@ func (f *Fold) Size() (size int) {
 // Result is the original with the reduced properties and body, and with the
 // properties in last set over those. It ends the use of the fold.
 func (f *Fold) Result(original xqueue.Message, last ...xqueue.Property) (xqueue.Message, error) {
-	set := make(xqueue.Properties, 0, 16) // on the stack
+	set := make(xqueue.Properties, 0, 8) // on the stack
 	for i := range f.fields {
 		name := f.fields[i].name
 		value, isSet, err := f.value(i)

@@ -37,10 +37,12 @@ func (f *family) placeOf(index int) journal.Place {
 	return journal.Place{Parent: f.place, Index: index}
 }
 
+func (f *family) reserve() { f.slots = make([]slot, 0, min(f.size, foldBatch)) }
+
 func (f *family) settle(index int, s slot) {
 	if missing := index - f.passed + 1 - len(f.slots); missing > 0 {
 		if f.slots == nil {
-			f.slots = make([]slot, 0, min(f.size, foldBatch))
+			f.reserve()
 		}
 		f.slots = append(f.slots, make([]slot, missing)...)
 	}

@@ -203,6 +203,9 @@ func (g *gather) prepare() (err error) {
 	if err := g.take(plan.Size()); err != nil || plan.Lazy() {
 		return err
 	}
+	if r.Reducer != nil {
+		g.root.reserve() // here, since an allocation under the lock may be made to help the collector
+	}
 	var taken int
 	g.first, taken, err = g.makeTasks(&g.root, 0, plan.Len())
 	g.held += taken

@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -92,14 +93,21 @@ func BenchmarkWorkload(b *testing.B) {
 	})
 }
 
-// Run it with -cpu 1,2.
+// Run it with -cpu 1,2. A program with next to no heap of its own is collected
+// every few hundred requests; the other has as much as the daemon keeps.
 func BenchmarkCores(b *testing.B) {
-	engine, m := startWorkload(b, workloads[0], (*flow.Flow).AttachInline)
-	b.RunParallel(func(pb *testing.PB) {
-		for pb.Next() {
-			send(b, engine, m, xqueue.Done)
-		}
-	})
+	for _, megabytes := range []int{0, 12} {
+		b.Run(fmt.Sprintf("heap=%dMiB", megabytes), func(b *testing.B) {
+			heap := make([]byte, megabytes<<20)
+			engine, m := startWorkload(b, workloads[0], (*flow.Flow).AttachInline)
+			b.RunParallel(func(pb *testing.PB) {
+				for pb.Next() {
+					send(b, engine, m, xqueue.Done)
+				}
+			})
+			runtime.KeepAlive(heap)
+		})
+	}
 }
 
 // The message matches the last ruleset.

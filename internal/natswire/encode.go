@@ -60,28 +60,26 @@ func CheckStorable(m xqueue.Message) error {
 }
 
 func (e *Encoder) load(props xqueue.Properties) error {
-	if slices.Equal(props, e.loaded) {
-		return nil
+	if len(props) != len(e.loaded) {
+		return e.rebuild(props)
 	}
-	for _, p := range props {
-		if !carriesValue(p.Value) {
-			return fmt.Errorf("the property %.100q has a line break or outer space, which a NATS header cannot carry", p.Name)
+	for i := range props {
+		switch p, loaded := &props[i], &e.loaded[i]; {
+		case p.Name == loaded.Name && p.Value == loaded.Value:
+		case p.Name == loaded.Name && len(e.msg.Header) == len(props) && carriesValue(p.Value): // no name repeats
+			e.values[i], loaded.Value = p.Value, p.Value
+		default:
+			return e.rebuild(props)
 		}
 	}
-	sameNames := slices.EqualFunc(props, e.loaded, func(a, b xqueue.Property) bool { return a.Name == b.Name })
-	if sameNames && len(e.msg.Header) == len(props) {
-		for i, p := range props {
-			e.values[i] = p.Value
-		}
-	} else if err := e.rebuild(props); err != nil {
-		return err
-	}
-	e.loaded = append(e.loaded[:0], props...)
 	return nil
 }
 
 func (e *Encoder) rebuild(props xqueue.Properties) error {
 	for _, p := range props {
+		if !carriesValue(p.Value) {
+			return fmt.Errorf("the property %.100q has a line break or outer space, which a NATS header cannot carry", p.Name)
+		}
 		if p.Name == "" || strings.ContainsFunc(p.Name, illegalInName) {
 			return fmt.Errorf(`the property name %.100q cannot be a NATS header: use ASCII without spaces or any of "()/,:;<=>?@[\]{}`, p.Name)
 		}
@@ -91,6 +89,7 @@ func (e *Encoder) rebuild(props xqueue.Properties) error {
 		e.msg.Header = make(nats.Header, len(props))
 	}
 	clear(e.msg.Header)
+	e.loaded = append(e.loaded[:0], props...)
 	e.values = slices.Grow(e.values[:0], len(props))[:len(props)]
 	for i, p := range props {
 		e.values[i] = p.Value
