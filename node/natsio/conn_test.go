@@ -16,9 +16,9 @@ import (
 	"qflow/node"
 )
 
-const secret = "hunter2"
+const password = "hunter2"
 
-// dial connects a hub that would wait for a server, and checks that no secret shows.
+// dial connects a hub that would wait for a server, and checks that no password shows.
 func dial(t *testing.T, o Options, settings node.NATSSettings) (server string, err error) {
 	t.Helper()
 	log := new(logBuffer)
@@ -28,8 +28,8 @@ func dial(t *testing.T, o Options, settings node.NATSSettings) (server string, e
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	_, err = hub.Conn(ctx, settings)
-	if shown := fmt.Sprint(err, log, hub.Server()); strings.Contains(shown, secret) {
-		t.Errorf("the secret shows in %s", shown)
+	if shown := fmt.Sprint(err, log, hub.Server()); strings.Contains(shown, password) {
+		t.Errorf("the password shows in %s", shown)
 	}
 	if hub.Connected() != (err == nil) {
 		t.Errorf("Connected is %v after %v", hub.Connected(), err)
@@ -91,21 +91,21 @@ func TestWaitsForAServer(t *testing.T) {
 }
 
 func TestTokenAndPassword(t *testing.T) {
-	url := natstest.Start(t, "authorization { token: "+secret+" }").URL
-	wantLogin(t, url, node.NATSSettings{Token: secret})
-	wantLogin(t, strings.Replace(url, "//", "//"+secret+"@", 1), node.NATSSettings{})
-	wantLogin(t, strings.Replace(url, "//", "//"+secret+"x@", 1), node.NATSSettings{}, "Authorization Violation", "check the token", url)
-	wantLogin(t, strings.Replace(url, "//", "//u:"+secret+"%@", 1), node.NATSSettings{}, "malformed")
-	wantLogin(t, strings.Replace(url, "//", "//"+secret+"/x@", 1), node.NATSSettings{}, "malformed")
-	wantLogin(t, strings.Replace(url, "//", "//"+secret+",x@", 1), node.NATSSettings{}, "malformed")
+	url := natstest.Start(t, "authorization { token: "+password+" }").URL
+	wantLogin(t, url, node.NATSSettings{Token: password})
+	wantLogin(t, strings.Replace(url, "//", "//"+password+"@", 1), node.NATSSettings{})
+	wantLogin(t, strings.Replace(url, "//", "//"+password+"x@", 1), node.NATSSettings{}, "Authorization Violation", "check the token", url)
+	wantLogin(t, strings.Replace(url, "//", "//u:"+password+"%@", 1), node.NATSSettings{}, "malformed")
+	wantLogin(t, strings.Replace(url, "//", "//"+password+"/x@", 1), node.NATSSettings{}, "malformed")
+	wantLogin(t, strings.Replace(url, "//", "//"+password+",x@", 1), node.NATSSettings{}, "malformed")
 	wantLogin(t, strings.Replace(url, "nats:", "http:", 1), node.NATSSettings{}, "must begin with")
-	if _, err := dial(t, Options{URL: url, Login: node.NATSSettings{Token: secret}}, node.NATSSettings{}); err != nil {
+	if _, err := dial(t, Options{URL: url, Login: node.NATSSettings{Token: password}}, node.NATSSettings{}); err != nil {
 		t.Error(err)
 	}
 
-	url = natstest.Start(t, "authorization { user: u, password: "+secret+" }").URL
-	wantLogin(t, url, node.NATSSettings{Username: "u", Password: secret})
-	wantLogin(t, url, node.NATSSettings{Username: "v", Password: secret}, "Authorization Violation")
+	url = natstest.Start(t, "authorization { user: u, password: "+password+" }").URL
+	wantLogin(t, url, node.NATSSettings{Username: "u", Password: password})
+	wantLogin(t, url, node.NATSSettings{Username: "v", Password: password}, "Authorization Violation")
 }
 
 func sure[T any](value T, err error) T {
@@ -127,7 +127,7 @@ func TestNKeyAndCredentials(t *testing.T) {
 	operator, account, user := sure(nkeys.CreateOperator()), sure(nkeys.CreateAccount()), sure(nkeys.CreateUser())
 	url := natstest.Start(t, "authorization { users: [{nkey: "+sure(user.PublicKey())+"}] }").URL
 	wantLogin(t, url, node.NATSSettings{NKeyFile: saved(t, sure(user.Seed()))})
-	wantLogin(t, url, node.NATSSettings{NKeyFile: saved(t, []byte(secret))}, "cannot use the NKey file")
+	wantLogin(t, url, node.NATSSettings{NKeyFile: saved(t, []byte(password))}, "cannot use the NKey file")
 
 	system := sure(sure(nkeys.CreateAccount()).PublicKey())
 	preload := func(key string) string { return key + ": " + sure(jwt.NewAccountClaims(key).Encode(operator)) }
@@ -138,7 +138,7 @@ func TestNKeyAndCredentials(t *testing.T) {
 	creds := sure(jwt.FormatUserConfig(token, sure(user.Seed())))
 	wantLogin(t, url, node.NATSSettings{CredsFile: saved(t, creds)})
 	wantLogin(t, url, node.NATSSettings{CredsFile: saved(t, []byte("\uFEFF"+strings.ReplaceAll(string(creds), "\n", "\r\n")))})
-	wantLogin(t, url, node.NATSSettings{CredsFile: saved(t, []byte(secret))}, "seed")
+	wantLogin(t, url, node.NATSSettings{CredsFile: saved(t, []byte(password))}, "seed")
 	wantLogin(t, url, node.NATSSettings{CredsFile: "absent.creds"}, "absent.creds")
 	wantLogin(t, url, node.NATSSettings{}, "Authorization Violation")
 }
