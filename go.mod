@@ -87,3 +87,8 @@ require (
 	modernc.org/mathutil v1.7.1 // indirect
 	modernc.org/memory v1.12.1 // indirect
 )
+
+tool (
+	github.com/nats-io/nats-server/v2
+	qflow/cmd/qflow
+)
