@@ -83,14 +83,10 @@ func (f *collectFold) add(p *Part) error {
 
 func (f *collectFold) member(lead string, value Optional) {
 	if f.list = append(f.list, lead...); value.Set {
-		f.list = appendQuoted(f.list, value.Text)
+		f.list = jsonpath.AppendString(f.list, value.Text)
 	} else {
 		f.list = append(f.list, "null"...)
 	}
-}
-
-func appendQuoted(dst []byte, s string) []byte {
-	return append(jsonpath.AppendEscaped(append(dst, '"'), s), '"')
 }
 
 func (f *collectFold) size() int { return cap(f.list) }

@@ -28,7 +28,7 @@ func (s *bodySpec) compileJSON(d *config.Decoder, o Options, rules *recordRules)
 	s.key.shapes.refuseAllButOne(d)
 	if s.target.Set {
 		name, isMember := s.target.Value.Member()
-		if m.target = "{" + string(appendQuoted(nil, name)) + ":"; !isMember {
+		if m.target = "{" + string(jsonpath.AppendString(nil, name)) + ":"; !isMember {
 			d.Errorf(s.target.Pos, "TargetJSONPath: %.100q is not a single name: write one, such as .all", s.target.Value)
 		}
 	}
@@ -209,7 +209,7 @@ func (f *jsonFold) file(p *Part, selection string, held int) error {
 	if len(f.names) > 1 {
 		lead = append(lead, ',')
 	}
-	lead = append(appendQuoted(lead, string(name)), ':')
+	lead = append(jsonpath.AppendString(lead, string(name)), ':')
 	f.pieces.keep(string(lead), len(lead)+len(name))
 	f.pieces.keep(selection, held)
 	return f.pieces.check("")

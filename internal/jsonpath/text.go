@@ -57,6 +57,11 @@ func hexRune(s string, i int) (r rune) {
 	return r
 }
 
+// AppendString appends s as a JSON string, with its quotes.
+func AppendString(dst []byte, s string) []byte {
+	return append(AppendEscaped(append(dst, '"'), s), '"')
+}
+
 // AppendEscaped appends s as the inside of a JSON string. A byte that is not
 // UTF-8 becomes U+FFFD.
 func AppendEscaped(dst []byte, s string) []byte {

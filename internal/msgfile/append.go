@@ -21,8 +21,8 @@ func AppendResult(dst []byte, r xqueue.Result) []byte {
 
 // AppendResultMembers appends what is between the braces of a result's line.
 func AppendResultMembers(dst []byte, r xqueue.Result) []byte {
-	dst = AppendString(append(dst, `"Outcome":`...), r.Outcome.String())
-	dst = AppendString(append(dst, `,"Link":`...), r.Link)
+	dst = jsonpath.AppendString(append(dst, `"Outcome":`...), r.Outcome.String())
+	dst = jsonpath.AppendString(append(dst, `,"Link":`...), r.Link)
 	return AppendMessageMembers(append(dst, ','), r.Message)
 }
 
@@ -31,7 +31,7 @@ func AppendResultMembers(dst []byte, r xqueue.Result) []byte {
 func AppendMessageMembers(dst []byte, m xqueue.Message) []byte {
 	dst = AppendProperties(append(dst, `"Properties":`...), m.Properties)
 	if utf8.Valid(m.Body) {
-		return AppendString(append(dst, `,"Body":`...), text.View(m.Body))
+		return jsonpath.AppendString(append(dst, `,"Body":`...), text.View(m.Body))
 	}
 	dst = base64.StdEncoding.AppendEncode(append(dst, `,"BodyBase64":"`...), m.Body)
 	return append(dst, '"')
@@ -50,11 +50,11 @@ func AppendProperties(dst []byte, props xqueue.Properties) []byte {
 		if i > 0 {
 			dst = append(dst, ',')
 		}
-		dst = append(AppendString(dst, p.Name), ':')
+		dst = append(jsonpath.AppendString(dst, p.Name), ':')
 		if len(values) > 1 {
 			dst = appendList(dst, values)
 		} else {
-			dst = AppendString(dst, p.Value)
+			dst = jsonpath.AppendString(dst, p.Value)
 		}
 		delete(lists, p.Name)
 	}
@@ -80,12 +80,7 @@ func groupIfRepeated(props xqueue.Properties) map[string][]string {
 func appendList(dst []byte, values []string) []byte {
 	separator := byte('[')
 	for _, value := range values {
-		dst, separator = AppendString(append(dst, separator), value), ','
+		dst, separator = jsonpath.AppendString(append(dst, separator), value), ','
 	}
 	return append(dst, ']')
-}
-
-// AppendString appends text as a JSON string.
-func AppendString(dst []byte, s string) []byte {
-	return append(jsonpath.AppendEscaped(append(dst, '"'), s), '"')
 }

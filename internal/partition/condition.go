@@ -39,7 +39,7 @@ func newBound(key []database.Value) (Bound, error) {
 		case v.Kind == database.Binary:
 			out = append(hex.AppendEncode(append(out, `{"Hex":"`...), v.Data), `"}`...)
 		case utf8.Valid(v.Data):
-			out = appendString(out, text.View(v.Data))
+			out = jsonpath.AppendString(out, text.View(v.Data))
 		default:
 			return "", errors.New("a key is text that is not UTF-8: choose another Key")
 		}
@@ -48,10 +48,6 @@ func newBound(key []database.Value) (Bound, error) {
 		return Bound("[" + string(out) + "]"), nil
 	}
 	return Bound(out), nil
-}
-
-func appendString(dst []byte, s string) []byte {
-	return append(jsonpath.AppendEscaped(append(dst, '"'), s), '"')
 }
 
 // A Range is the keys from Start, inclusive, to End, exclusive. One with an

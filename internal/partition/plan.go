@@ -178,9 +178,9 @@ func (r Request) AppendJSON(dst []byte, dialect sqltext.Dialect, part Part) ([]b
 	b := r.where(dialect)
 	err := r.Key.Condition(b, part.Range)
 	condition := b.Statement()
-	dst = appendString(append(dst, `{"Table":`...), r.Table)
+	dst = jsonpath.AppendString(append(dst, `{"Table":`...), r.Table)
 	dst = fmt.Appendf(dst, `,"Start":%s,"End":%s,"Rows":%d,"Where":`, part.Start, part.End, part.Rows)
-	dst = append(appendString(dst, condition.SQL), `,"Args":[`...)
+	dst = append(jsonpath.AppendString(dst, condition.SQL), `,"Args":[`...)
 	for i, arg := range condition.Args {
 		if i > 0 {
 			dst = append(dst, ',')
@@ -188,7 +188,7 @@ func (r Request) AppendJSON(dst []byte, dialect sqltext.Dialect, part Part) ([]b
 		if arg.Number && jsonpath.Validate(arg.Text) == nil { // SQL has more spellings, such as +1
 			dst = append(dst, arg.Text...)
 		} else {
-			dst = appendString(dst, arg.Text)
+			dst = jsonpath.AppendString(dst, arg.Text)
 		}
 	}
 	return append(dst, "]}"...), err

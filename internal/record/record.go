@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 
 	"qflow/internal/config"
-	"qflow/internal/msgfile"
+	"qflow/internal/jsonpath"
 	"qflow/internal/observe"
 	"qflow/internal/scenario"
 	"qflow/xqueue"
@@ -56,7 +56,7 @@ func Open(path, flowPath string, limit int, log *slog.Logger) (*Recorder, error)
 		closing: make(chan struct{}), done: make(chan struct{}),
 	}
 	if !scenario.IsLines(path) {
-		r.head, r.tail = fmt.Sprintf(`{"Flow":%s,"Cases":[`+"\n", msgfile.AppendString(nil, pathFrom(path, flowPath))), "]}\n"
+		r.head, r.tail = fmt.Sprintf(`{"Flow":%s,"Cases":[`+"\n", jsonpath.AppendString(nil, pathFrom(path, flowPath))), "]}\n"
 	}
 	r.room.Store(int64(limit))
 	go r.run()

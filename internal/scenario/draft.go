@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"qflow/internal/jsonpath"
 	"qflow/internal/msgfile"
 	"qflow/xqueue"
 )
@@ -22,17 +23,17 @@ type Draft struct {
 
 // AppendJSON appends the case as one line, without a newline.
 func (d *Draft) AppendJSON(dst []byte) []byte {
-	dst = msgfile.AppendString(append(dst, `{"Name":`...), d.Name)
+	dst = jsonpath.AppendString(append(dst, `{"Name":`...), d.Name)
 	if d.Description != "" {
-		dst = msgfile.AppendString(append(dst, `,"Description":`...), d.Description)
+		dst = jsonpath.AppendString(append(dst, `,"Description":`...), d.Description)
 	}
 	if d.Flow != "" {
-		dst = msgfile.AppendString(append(dst, `,"Flow":`...), d.Flow)
+		dst = jsonpath.AppendString(append(dst, `,"Flow":`...), d.Flow)
 	}
-	dst = msgfile.AppendString(append(dst, `,"Message":{"Link":`...), d.Message.Link)
+	dst = jsonpath.AppendString(append(dst, `,"Message":{"Link":`...), d.Message.Link)
 	dst = append(msgfile.AppendMessageMembers(append(dst, ','), d.Message.Message), `},"Replies":{`...)
 	for i, link := range slices.Sorted(maps.Keys(d.Replies)) {
-		dst = append(msgfile.AppendString(comma(dst, i), link), ":["...)
+		dst = append(jsonpath.AppendString(comma(dst, i), link), ":["...)
 		for j, reply := range d.Replies[link] {
 			dst = reply.appendJSON(comma(dst, j))
 		}
@@ -48,7 +49,7 @@ func (r *Reply) appendJSON(dst []byte) []byte {
 	if r == nil {
 		return append(dst, "null"...)
 	}
-	dst = msgfile.AppendString(append(dst, `{"After":`...), r.After.String())
+	dst = jsonpath.AppendString(append(dst, `{"After":`...), r.After.String())
 	return append(msgfile.AppendMessageMembers(append(dst, ','), r.Message), '}')
 }
 
@@ -65,7 +66,7 @@ func (d *Draft) appendExpect(dst []byte) []byte {
 	if len(d.ErrorContains) > 0 {
 		dst = append(dst, `,"ErrorContains":[`...)
 		for i, words := range d.ErrorContains {
-			dst = msgfile.AppendString(comma(dst, i), words)
+			dst = jsonpath.AppendString(comma(dst, i), words)
 		}
 		dst = append(dst, ']')
 	}

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"qflow/internal/jsonpath"
 	"qflow/internal/msgfile"
 	"qflow/xqueue"
 )
@@ -35,14 +36,14 @@ type Answer struct {
 
 // AppendJSON appends the result line, with the name, the time and the requests.
 func (t *Transcript) AppendJSON(dst []byte, name string) []byte {
-	dst = msgfile.AppendString(append(dst, `{"Name":`...), name)
+	dst = jsonpath.AppendString(append(dst, `{"Name":`...), name)
 	dst = msgfile.AppendResultMembers(append(dst, ','), t.Result)
 	dst = append(appendAt(dst, t.At), `,"Requests":[`...)
 	for i, r := range t.Requests {
 		if i > 0 {
 			dst = append(dst, ',')
 		}
-		dst = appendAt(msgfile.AppendString(append(dst, `{"Link":`...), r.Link), r.At)
+		dst = appendAt(jsonpath.AppendString(append(dst, `{"Link":`...), r.Link), r.At)
 		dst = append(msgfile.AppendMessageMembers(append(dst, ','), r.Message), '}')
 	}
 	return append(dst, "]}\n"...)

@@ -35,7 +35,7 @@ var formats = map[string]*format{
 var taskFormat = &format{open: "[", openRow: "{", closeRow: "}", betweenRows: ",", close: "]", column: jsonColumn, value: appendJSON}
 
 func jsonColumn(index int, name string) column {
-	return column{before: strings.Repeat(",", min(index, 1)) + `"` + string(jsonpath.AppendEscaped(nil, name)) + `":`}
+	return column{before: strings.Repeat(",", min(index, 1)) + string(jsonpath.AppendString(nil, name)) + ":"}
 }
 
 var errNotUTF8 = errors.New("the text is not UTF-8, so JSON cannot hold it: cast it to a binary type")
@@ -52,7 +52,7 @@ func appendJSON(dst []byte, c *column, v database.Value) ([]byte, error) {
 	case !isText(v):
 		return append(appendPlain(append(dst, '"'), v), '"'), nil
 	case utf8.ValidString(data):
-		return append(jsonpath.AppendEscaped(append(dst, '"'), data), '"'), nil
+		return jsonpath.AppendString(dst, data), nil
 	}
 	return nil, errNotUTF8
 }
