@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"qflow/internal/await"
 	"qflow/internal/config"
 	"qflow/internal/observe"
 	"qflow/node"
@@ -71,7 +72,7 @@ func (f *Flow) start(ctx context.Context, o RunOptions, old *Engine) (*Engine, e
 	o.Log = cmp.Or(o.Log, slog.Default())
 	o.Budget = cmp.Or(o.Budget, xqueue.NewBudget(xqueue.DefaultMaxBytes))
 	e := &Engine{flow: f, options: o, jobs: noJobs{}, clock: &realClock{start: time.Now()}, stopped: make(chan struct{})}
-	e.traffic.idle = make(chan struct{}, 1)
+	e.traffic.idle = await.NewSignal()
 	e.waits.budget = o.Budget
 	e.consumers, e.line, e.observer = f.consumers(nil), new(line), observe.From(ctx)
 	if old != nil {

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"qflow/internal/await"
 	"qflow/internal/msgfile"
 	"qflow/xqueue"
 )
@@ -20,7 +21,7 @@ import (
 // failed. If the context ends or a write fails, it cancels those in the flow.
 func (e *Engine) Feed(ctx context.Context, input io.Reader, output io.Writer, bad func(line int, err error)) (failed int, err error) {
 	ctx, cancel := context.WithCancel(ctx)
-	f := &feed{engine: e, pace: e.newPace(), progress: make(chan struct{}, 1), bad: bad}
+	f := &feed{engine: e, pace: e.newPace(), progress: await.NewSignal(), bad: bad}
 	f.calls = make(chan *fedCall, f.pace.most)
 	// A read cannot be interrupted, so it is not waited for once the context ends.
 	go func() {
@@ -38,7 +39,7 @@ type feed struct {
 	engine   *Engine
 	pace     *pace
 	calls    chan *fedCall // in order, from the reader to the writer; the pace leaves it room
-	progress chan struct{}
+	progress await.Signal
 	bad      func(int, error)
 	failed   int
 	readErr  error // set before calls is closed
@@ -152,10 +153,7 @@ func (f *feed) write(ctx context.Context, out *bufio.Writer) error {
 			f.unwritten.Add(-1)
 			f.unwrittenBytes.Add(-c.bytes)
 		}
-		select {
-		case f.progress <- struct{}{}:
-		default:
-		}
+		f.progress.Raise()
 	}
 }
 

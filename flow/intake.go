@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"qflow/internal/await"
 	"qflow/internal/observe"
 	"qflow/internal/timeline"
 	"qflow/node"
@@ -15,7 +16,7 @@ import (
 type traffic struct {
 	count  atomic.Int64
 	closed atomic.Bool
-	idle   chan struct{}
+	idle   await.Signal
 }
 
 // arrive counts a message, and reports whether the engine still takes any.
@@ -26,10 +27,7 @@ func (t *traffic) arrive() bool {
 
 func (t *traffic) leave() {
 	if t.count.Add(-1) == 0 && t.closed.Load() {
-		select {
-		case t.idle <- struct{}{}:
-		default:
-		}
+		t.idle.Raise()
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"qflow/internal/await"
 	"qflow/internal/blob"
 	"qflow/internal/workwire"
 )
@@ -36,7 +37,7 @@ type worker struct {
 	conn        *nats.Conn
 	js          jetstream.JetStream
 	log         *slog.Logger
-	send        workwire.Signal
+	send        await.Signal
 	background  sync.WaitGroup
 
 	mu      sync.Mutex
@@ -66,7 +67,7 @@ func newWorker(ctx context.Context, conn *nats.Conn, config Config, handler Hand
 	return &worker{
 		id: id, host: host, pool: workwire.Pool(config.Pool), concurrency: config.Concurrency, grace: config.Grace,
 		handler: handler, base: context.WithoutCancel(ctx), conn: conn, js: js,
-		log: config.Log.With("pool", config.Pool, "worker", id), send: workwire.NewSignal(),
+		log: config.Log.With("pool", config.Pool, "worker", id), send: await.NewSignal(),
 		room: blob.Room(conn), daemons: map[string]*daemon{}, reconnects: conn.Stats().Reconnects,
 		puller: puller{held: map[*parcel]bool{}},
 	}, err
@@ -221,13 +222,8 @@ func (w *worker) leave() {
 	if w.conn.IsConnected() {
 		_ = w.conn.FlushTimeout(time.Second)
 	}
-	returned := make(chan struct{})
-	go func() {
-		w.background.Wait()
-		close(returned)
-	}()
 	select {
-	case <-returned:
+	case <-await.Group(&w.background):
 	case <-time.After(lastWait):
 		w.log.Warn("leaving without waiting for a handler that ignores its context")
 	}

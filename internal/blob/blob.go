@@ -20,6 +20,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"qflow/internal/await"
 	"qflow/internal/streams"
 	"qflow/xqueue"
 )
@@ -207,10 +208,8 @@ func (s *Store) retry(ctx context.Context, verb string, size int, create bool, d
 			s.js.Conn().IsClosed(), time.Now().After(giveUp):
 			return fmt.Errorf("cannot %s a large value in the bucket %s: %w", verb, s.config.Bucket, err)
 		}
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(pause):
+		if err := await.Sleep(ctx, pause); err != nil {
+			return err
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"qflow/internal/await"
 	"qflow/internal/journal"
 	"qflow/xqueue"
 )
@@ -22,7 +23,7 @@ const (
 
 // A queue holds the records that wait to be stored.
 type queue struct {
-	work    chan struct{}
+	work    await.Signal
 	uploads chan struct{}
 
 	mu       sync.Mutex
@@ -38,7 +39,7 @@ type write struct {
 }
 
 func (q *queue) init() {
-	q.work, q.uploads = make(chan struct{}, 1), make(chan struct{}, mostUploads)
+	q.work, q.uploads = await.NewSignal(), make(chan struct{}, mostUploads)
 }
 
 func (q *queue) roots() (tasks int, known bool) {
@@ -57,14 +58,7 @@ func (q *queue) add(w write, counted bool) {
 		q.unstored++
 	}
 	q.mu.Unlock()
-	q.wake()
-}
-
-func (q *queue) wake() {
-	select {
-	case q.work <- struct{}{}:
-	default:
-	}
+	q.work.Raise()
 }
 
 // count changes the number of records that are not yet stored.

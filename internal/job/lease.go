@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"qflow/internal/await"
 	"qflow/internal/blob"
 	"qflow/internal/journal"
 	"qflow/xqueue"
@@ -110,7 +111,7 @@ func (l *Lease) insist(try func() error) error {
 		if !complained {
 			l.log.Error("the job waits for its store", "cause", err)
 		}
-		if err := sleep(l.ctx, time.Second); err != nil {
+		if err := await.Sleep(l.ctx, time.Second); err != nil {
 			return err
 		}
 	}

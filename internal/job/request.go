@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"qflow/internal/await"
 	"qflow/internal/natswire"
 	"qflow/internal/upload"
 	"qflow/xqueue"
@@ -43,7 +44,7 @@ func (s *Store) Request(ctx context.Context, subject, id string, m xqueue.Messag
 		if !viaStream || !errors.Is(err, ErrNotFound) {
 			return head.Status, err
 		}
-		if err := sleep(ctx, tryPause); err != nil {
+		if err := await.Sleep(ctx, tryPause); err != nil {
 			return Status{}, fmt.Errorf("a stream has stored the submission to %s, but it has not become a job: %w", subject, err)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"qflow/internal/await"
 	"qflow/internal/streams"
 	"qflow/xqueue"
 )
@@ -62,18 +63,9 @@ func persist(ctx context.Context, try func(context.Context) error) error {
 		case time.Now().After(giveUp):
 			return fmt.Errorf("%w: JetStream has not answered for %v: %w", xqueue.ErrOverload, patience, err)
 		}
-		if err := sleep(ctx, tryPause); err != nil {
+		if err := await.Sleep(ctx, tryPause); err != nil {
 			return err
 		}
-	}
-}
-
-func sleep(ctx context.Context, wait time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(wait):
-		return nil
 	}
 }
 

@@ -10,6 +10,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"qflow/internal/await"
 )
 
 // A cursor reads entries in order. Unlike the client's ordered consumer it
@@ -167,7 +169,7 @@ func (s *Store) Await(ctx context.Context, id string, changed func(Status)) erro
 		if err == nil || final(err) || ctx.Err() != nil {
 			return err
 		}
-		if err := sleep(ctx, time.Second); err != nil {
+		if err := await.Sleep(ctx, time.Second); err != nil {
 			return err
 		}
 	}

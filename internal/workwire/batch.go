@@ -33,21 +33,6 @@ func (b *Batch) Publish(conn *nats.Conn) {
 	b.data, b.messages = reuse(b.data), b.messages[:0]
 }
 
-// A Signal wakes the one goroutine that sends. Signals that come while it is
-// busy count as one, which is what makes batches grow with the load.
-type Signal chan struct{}
-
-// NewSignal returns a signal that is not raised.
-func NewSignal() Signal { return make(Signal, 1) }
-
-// Raise does not block.
-func (s Signal) Raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
 // An Outbox gathers the records for one subject into few frames.
 type Outbox struct {
 	Sender, Subject string

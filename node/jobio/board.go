@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"qflow/internal/await"
 	"qflow/internal/job"
 	"qflow/ruleset"
 )
@@ -143,11 +144,11 @@ func (c *coordinator) recheck(head job.Head) {
 
 // trimHistory deletes the finished jobs that History has no room for.
 func (c *coordinator) trimHistory() {
-	for c.sleep(time.Second) {
+	for await.Sleep(c.ctx, time.Second) == nil {
 		for _, head := range c.outdated() {
 			if err := c.store.Delete(c.ctx, head); err != nil && !errors.Is(err, job.ErrOvertaken) && c.ctx.Err() == nil {
 				c.env.Log.Warn("cannot delete an old job", "job", head.ID, "cause", err)
-				c.sleep(time.Minute)
+				_ = await.Sleep(c.ctx, time.Minute)
 				break
 			}
 			c.recheck(head)

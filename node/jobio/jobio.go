@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"golang.org/x/time/rate"
 
+	"qflow/internal/await"
 	"qflow/internal/job"
 	"qflow/node"
 	"qflow/node/natsio"
@@ -39,7 +40,7 @@ type coordinator struct {
 	runs          sync.WaitGroup
 
 	submissions chan *submission
-	changed     chan struct{} // asks for a look at the board
+	changed     await.Signal // asks for a look at the board
 
 	mu      sync.Mutex
 	board   board
@@ -54,7 +55,7 @@ func (s store) Open(ctx context.Context, env *node.Env) (node.Coordinator, error
 	}
 	c := &coordinator{
 		conn: conn, env: env, nodes: map[string]*node.Node{}, leaving: make(chan struct{}), left: make(chan struct{}),
-		submissions: make(chan *submission, mostSubmissions), changed: make(chan struct{}, 1),
+		submissions: make(chan *submission, mostSubmissions), changed: await.NewSignal(),
 		board: board{byID: map[string]*known{}, running: map[string]*run{}}, waiters: map[string][]*submission{},
 	}
 	if c.store, err = job.New(conn); err != nil {
@@ -83,7 +84,7 @@ func (c *coordinator) Serve(nodes []*node.Node) {
 // watch keeps the board up to date.
 func (c *coordinator) watch() {
 	complaints := rate.Sometimes{Interval: time.Minute}
-	for ; c.ctx.Err() == nil; c.sleep(time.Second) {
+	for ; c.ctx.Err() == nil; _ = await.Sleep(c.ctx, time.Second) {
 		err := c.store.Watch(c.ctx, c)
 		if errors.Is(err, job.ErrNotFound) {
 			c.env.Log.Error("the jobs' stream has been deleted, and is made anew")
@@ -92,16 +93,6 @@ func (c *coordinator) watch() {
 		if err != nil && c.ctx.Err() == nil {
 			complaints.Do(func() { c.env.Log.Error("cannot follow the jobs, and will keep trying", "cause", err) })
 		}
-	}
-}
-
-// sleep reports whether the coordinator is still open.
-func (c *coordinator) sleep(wait time.Duration) bool {
-	select {
-	case <-time.After(wait):
-		return true
-	case <-c.ctx.Done():
-		return false
 	}
 }
 
@@ -121,11 +112,7 @@ func (c *coordinator) handOn(ctx context.Context) {
 	c.mu.Lock()
 	close(c.leaving)
 	c.mu.Unlock()
-	ended := make(chan struct{})
-	go func() {
-		c.runs.Wait()
-		close(ended)
-	}()
+	ended := await.Group(&c.runs)
 	select {
 	case <-ended:
 	case <-ctx.Done():

@@ -25,12 +25,7 @@ const (
 )
 
 // look has the line gone through again soon.
-func (c *coordinator) look() {
-	select {
-	case c.changed <- struct{}{}:
-	default:
-	}
-}
+func (c *coordinator) look() { c.changed.Raise() }
 
 func (c *coordinator) schedule() {
 	timer := time.NewTimer(tick)

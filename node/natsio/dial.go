@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"golang.org/x/time/rate"
 
+	"qflow/internal/await"
 	"qflow/node"
 )
 
@@ -42,10 +43,8 @@ func (s *session) connect(ctx context.Context, urls string, login node.NATSSetti
 			return fmt.Errorf("cannot connect to NATS at %s: %w%s", servers, err, advice(err))
 		}
 		notice.Do(func() { s.log.Warn("waiting for NATS", "server", servers, "cause", err) })
-		select {
-		case <-time.After(reconnectWait):
-		case <-ctx.Done():
-			return fmt.Errorf("stopped waiting for NATS at %s: %w", servers, context.Cause(ctx))
+		if err := await.Sleep(ctx, reconnectWait); err != nil {
+			return fmt.Errorf("stopped waiting for NATS at %s: %w", servers, err)
 		}
 	}
 }

@@ -1,11 +1,15 @@
 package streamio
 
-import "sync"
+import (
+	"sync"
+
+	"qflow/internal/await"
+)
 
 // A mailbox brings work to the one goroutine that owns a receiver's state.
 // Posting never blocks, since a message may end within that goroutine's own call.
 type mailbox struct {
-	ready chan struct{}
+	ready await.Signal
 
 	mu   sync.Mutex
 	work []func()
@@ -15,14 +19,7 @@ func (b *mailbox) post(work func()) {
 	b.mu.Lock()
 	b.work = append(b.work, work)
 	b.mu.Unlock()
-	b.wake()
-}
-
-func (b *mailbox) wake() {
-	select {
-	case b.ready <- struct{}{}:
-	default:
-	}
+	b.ready.Raise()
 }
 
 func (b *mailbox) take() (work []func()) {

@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"golang.org/x/time/rate"
 
+	"qflow/internal/await"
 	"qflow/node"
 )
 
@@ -48,7 +49,7 @@ type receiver struct {
 
 func start(s *source, c consumer, intake node.Intake) (_ node.Receiver, err error) {
 	r := &receiver{
-		source: s, intake: intake, handovers: newHandovers(s), mail: mailbox{ready: make(chan struct{}, 1)},
+		source: s, intake: intake, handovers: newHandovers(s), mail: mailbox{ready: await.NewSignal()},
 		ticker: time.NewTicker(time.Hour),
 		window: window{room: intake.Room(), size: intake.Room()}, held: map[uint64]*message{}, running: map[*try]struct{}{},
 		notices: rate.Sometimes{Interval: 30 * time.Second},

@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/time/rate"
 
+	"qflow/internal/await"
 	"qflow/internal/natswire"
 	"qflow/internal/streams"
 	"qflow/node"
@@ -83,10 +84,8 @@ func (s *source) await(ctx context.Context, starting bool) (consumer, error) {
 		if s.conn.IsConnected() && ctx.Err() == nil {
 			notice.Do(func() { s.env.Log.Warn("waiting for the stream", "stream", s.stream, "cause", err) })
 		}
-		select {
-		case <-time.After(findWait):
-		case <-ctx.Done():
-			return c, context.Cause(ctx)
+		if err := await.Sleep(ctx, findWait); err != nil {
+			return c, err
 		}
 	}
 }

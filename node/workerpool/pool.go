@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"qflow/internal/await"
 	"qflow/internal/blob"
 	"qflow/internal/runner"
 	"qflow/internal/workwire"
@@ -38,7 +39,7 @@ type pool struct {
 	env      *node.Env
 	log      *slog.Logger
 	interval time.Duration // between probes
-	send     workwire.Signal
+	send     await.Signal
 
 	ctx           context.Context // ends on Close
 	cancel        context.CancelFunc
@@ -81,7 +82,7 @@ func newPool(s *settings, conn *nats.Conn, env *node.Env) (*pool, error) {
 	p := &pool{
 		settings: s, id: workwire.NewID(), conn: conn, js: js, bucket: s.name.Bucket(js, s.replicas), env: env,
 		log: env.Log.With("pool", s.name), interval: min(workwire.MaxProbeInterval, s.workerTimeout/5),
-		send: workwire.NewSignal(), transferSlots: make(chan struct{}, mostTransfers),
+		send: await.NewSignal(), transferSlots: make(chan struct{}, mostTransfers),
 		room: blob.Room(conn), members: map[string]*member{}, orphans: map[string]*member{},
 		impatient: map[*task]time.Time{}, objects: map[string]bool{}, opened: time.Now(), ticked: time.Now(),
 	}
