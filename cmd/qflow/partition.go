@@ -12,7 +12,6 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"qflow/internal/database"
 	"qflow/internal/partition"
@@ -100,7 +99,7 @@ func (f *partitionFlags) request(dialect sqltext.Dialect) (r partition.Request, 
 
 // showPlanProgress draws on standard error, if that is a terminal.
 func showPlanProgress(request *partition.Request) (erase func()) {
-	if !term.IsTerminal(int(os.Stderr.Fd())) {
+	if !isTerminal(os.Stderr) {
 		return func() {}
 	}
 	newBar := func(total int64, doing string, options ...progressbar.Option) *progressbar.ProgressBar {

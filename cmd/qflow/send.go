@@ -4,12 +4,10 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"qflow/internal/natswire"
 )
@@ -79,7 +77,7 @@ func (f *sendFlags) print(w io.Writer, answer *nats.Msg) error {
 		out = append(out, '\n')
 	}
 	out = append(out, answer.Data...)
-	if file, ok := w.(*os.File); ok && term.IsTerminal(int(file.Fd())) && len(out) > 0 && out[len(out)-1] != '\n' {
+	if isTerminal(w) && len(out) > 0 && out[len(out)-1] != '\n' {
 		out = append(out, '\n')
 	}
 	_, err := w.Write(out)
