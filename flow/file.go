@@ -47,8 +47,8 @@ func (l *loader) load(d *config.Decoder, file config.Value) {
 	}
 	for _, path := range []*string{&f.nats.CredsFile, &f.nats.NKeyFile, &f.nats.CAFile, &f.nats.CertFile, &f.nats.KeyFile} {
 		// The NATS client expands a leading ~ in the name of a credentials file.
-		if *path != "" && !filepath.IsAbs(*path) && !strings.HasPrefix(*path, "~") {
-			*path = filepath.Join(f.dir, *path)
+		if *path != "" && !strings.HasPrefix(*path, "~") {
+			*path = config.Resolve(f.dir, *path)
 		}
 	}
 	base := filepath.Base(file.Pos().File())
@@ -94,10 +94,7 @@ func (l *loader) natsType() config.Type[node.NATSSettings] {
 
 // readPart finds a part that is given by name, and is no key of the flow file.
 func (l *loader) readPart(d *config.Decoder, name config.Value) config.Value {
-	dir := l.configDir
-	if !filepath.IsAbs(dir) {
-		dir = filepath.Join(l.flow.dir, dir)
-	}
+	dir := config.Resolve(l.flow.dir, l.configDir)
 	path := filepath.Join(dir, name.Text()+".json")
 	part, err := d.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {

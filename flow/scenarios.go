@@ -89,9 +89,7 @@ func (c *flowCache) of(script *scenario.Case, override string) (*Flow, error) {
 	if override != "" && !script.OwnFlow {
 		key = flowKey{path: override}
 	} else if script.Flow.Kind() == config.StringKind {
-		if key = (flowKey{path: script.Flow.Text()}); !filepath.IsAbs(key.path) {
-			key.path = filepath.Join(filepath.Dir(script.Flow.Pos().File()), key.path)
-		}
+		key = flowKey{path: config.Resolve(filepath.Dir(script.Flow.Pos().File()), script.Flow.Text())}
 	}
 	if f, seen := c.loaded[key]; seen {
 		return f, nil

@@ -15,6 +15,7 @@ import (
 	_ "modernc.org/sqlite" // its init adapts the library to the platform
 	lib "modernc.org/sqlite/lib"
 
+	"qflow/internal/config"
 	"qflow/internal/sqltext"
 	"qflow/xqueue"
 )
@@ -31,11 +32,7 @@ type sqliteConn struct {
 }
 
 func sqliteConnector(source Source, mode Mode) (func(context.Context) (conn, error), error) {
-	path := source.path
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(source.Dir, path)
-	}
-	path, err := filepath.Abs(path)
+	path, err := filepath.Abs(config.Resolve(source.Dir, source.path))
 	return func(context.Context) (conn, error) { return openSQLite(path, mode) }, err
 }
 

@@ -76,10 +76,7 @@ func (s *settings) Open(_ context.Context, env *node.Env) (node.Persister, error
 	if s.path == standardOutput {
 		return p, nil
 	}
-	path := s.path
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(env.Dir, path)
-	}
+	path := config.Resolve(env.Dir, s.path)
 	err := os.MkdirAll(filepath.Dir(path), 0o750)
 	if err == nil {
 		// A named pipe that nobody reads is an error, rather than an endless wait.
