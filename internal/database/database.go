@@ -106,11 +106,11 @@ func (db *DB) Run(ctx context.Context, statement sqltext.Statement, sink Sink) (
 			}
 		}
 		count, err = db.runOn(ctx, c, statement, sink)
-		var refusal sinkError
+		refusal, refused := errors.AsType[sinkError](err)
 		switch {
 		case err == nil:
 			return count, nil
-		case errors.As(err, &refusal):
+		case refused:
 			return 0, refusal.error
 		case !reused || !errors.Is(err, errStale) || ctx.Err() != nil:
 			return 0, blame(ctx, &Error{"the statement failed", err.Error()})

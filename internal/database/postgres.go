@@ -91,13 +91,13 @@ func (c *postgresConn) setUp(ctx context.Context) (err error) {
 func (c *postgresConn) run(ctx context.Context, statement sqltext.Statement, sink Sink) (int64, error) {
 	earlier := c.statements[statement.SQL]
 	count, reached, err := c.execute(ctx, statement, sink)
-	var flood *pgproto3.ExceededMaxBodyLenErr
+	flood, flooded := errors.AsType[*pgproto3.ExceededMaxBodyLenErr](err)
 	switch {
 	case err == nil && c.mode == Update:
 		return count, c.pg.Exec(ctx, "COMMIT").Close()
 	case err == nil:
 		return count, nil
-	case errors.As(err, &flood):
+	case flooded:
 		return 0, sinkError{fmt.Errorf("one row is %w", xqueue.CheckBodySize(flood.ActualBodyLen))}
 	case c.pg.IsClosed() && reached == nothing, inClass(err, lostStatement):
 		return 0, fmt.Errorf("%w: %w", errStale, err)
@@ -199,8 +199,8 @@ func (c *postgresConn) compile(ctx context.Context, statement sqltext.Statement)
 	types := make([]uint32, len(statement.Args))
 	for {
 		description, err := c.pg.Prepare(ctx, name, statement.SQL, types)
-		var refusal *pgconn.PgError
-		if !errors.As(err, &refusal) || refusal.Code != indeterminateType {
+		refusal, ok := errors.AsType[*pgconn.PgError](err)
+		if !ok || refusal.Code != indeterminateType {
 			return description, err
 		}
 		n, _ := strconv.Atoi(strings.TrimPrefix(parameterNumber.FindString(refusal.Message), "$"))

@@ -35,7 +35,7 @@ func parse(source, flags string, needGroups bool) (*expression, error) {
 		e.options = regexp2.ExplicitCapture
 	}
 	e.tree, err = syntax.Parse(e.text, syntax.ParseOptions{RegexOptions: syntax.RegexOptions(e.options), MaintainCaptureOrder: true})
-	if fault := (*syntax.Error)(nil); errors.As(err, &fault) {
+	if fault, ok := errors.AsType[*syntax.Error](err); ok {
 		// The library's message quotes the rewritten pattern, which the user never saw.
 		cause := strings.TrimSuffix(strings.TrimPrefix(fault.Error(), "error parsing regexp: "), " in `"+fault.Expr+"`")
 		return nil, fmt.Errorf(`not a valid pattern: %s; write \ before a sign that stands for itself`, cause)

@@ -97,8 +97,8 @@ func (p *persister) plan(ctx context.Context, r *result, scope *template.Scope) 
 // explain logs a database's words, and keeps them from a remote caller, who
 // gets an id that finds them.
 func (p *persister) explain(err error, about xqueue.Message) error {
-	var failure *database.Error
-	if !errors.As(err, &failure) {
+	failure, ok := errors.AsType[*database.Error](err)
+	if !ok {
 		return err
 	}
 	id := rand.Text()[:12]
