@@ -101,9 +101,6 @@ func cutQuoted(text string) (next part, size int, err error) {
 
 func isLetter(c byte) bool { return (c|0x20)-'a' < 26 }
 
-// String returns the pattern as it was written.
-func (p *Pattern) String() string { return p.source }
-
 // Format writes the time in UTC.
 func (p *Pattern) Format(t time.Time) string {
 	t = t.UTC()
