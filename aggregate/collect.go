@@ -6,6 +6,7 @@ import (
 	"unicode/utf8"
 
 	"qflow/internal/jsonpath"
+	"qflow/internal/text"
 	"qflow/xqueue"
 )
 
@@ -73,7 +74,7 @@ func (f *collectFold) add(p *Part) error {
 	f.member(`{"Link":`, Some(e.Link))
 	f.member(`,"Status":`, Some(e.Status.String()))
 	f.member(`,"ReturnCode":`, e.ReturnCode)
-	f.member(`,"Body":`, Optional{strings.TrimPrefix(e.Body.Text, "\uFEFF"), e.Body.Set})
+	f.member(`,"Body":`, Optional{strings.TrimPrefix(e.Body.Text, text.BOM), e.Body.Set})
 	if e.Item.Set {
 		f.member(`,"Item":`, e.Item)
 	}

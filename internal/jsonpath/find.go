@@ -4,9 +4,9 @@ import (
 	"iter"
 	"strings"
 	"unicode/utf8"
-)
 
-const bom = "\uFEFF"
+	"qflow/internal/text"
+)
 
 // Validate checks that doc is exactly one JSON value, in UTF-8 and nested at
 // most [MaxDepth] deep. Space may surround it; a byte-order mark may not, so
@@ -49,7 +49,7 @@ func get(validDoc string, start int, steps []step) string {
 	return w.match.Raw
 }
 
-func rootOf(doc string) int { return skipSpace(doc, len(doc)-len(strings.TrimPrefix(doc, bom))) }
+func rootOf(doc string) int { return skipSpace(doc, len(doc)-len(strings.TrimPrefix(doc, text.BOM))) }
 
 // A Match is what a path selects in a document.
 type Match struct {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"qflow/internal/text"
 	"qflow/xqueue"
 )
 
@@ -159,7 +160,7 @@ func TestRecordsEqualLibrary(t *testing.T) {
 func checkDocument(t *testing.T, doc string) {
 	t.Helper()
 	var got []string
-	_, scanErr := mustParse(t, "$").Scan(bom+doc, []Field{{member: "a"}, {member: "b"}}, func(r *Record) {
+	_, scanErr := mustParse(t, "$").Scan(text.BOM+doc, []Field{{member: "a"}, {member: "b"}}, func(r *Record) {
 		a, _ := r.Value(0)
 		b, _ := r.Value(1)
 		got = append(got, r.Raw(), a, b)
@@ -219,7 +220,7 @@ func FuzzEscapedTextReadsBack(f *testing.F) {
 
 func TestMembers(t *testing.T) {
 	var got []string
-	for name, value := range Members(bom + ` { "a" : [1, 2] , "\u0062":null } `) {
+	for name, value := range Members(text.BOM + ` { "a" : [1, 2] , "\u0062":null } `) {
 		got = append(got, name, value)
 	}
 	for _, member := range WholeMembers(`{"c" : 1,"d":2}`) {

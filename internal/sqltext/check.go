@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"qflow/internal/text"
 )
 
 // An Access is what some SQL is allowed to be.
@@ -40,7 +42,7 @@ var errNUL = errors.New("the statement has a NUL character: remove it")
 
 // parse lexes and checks SQL. It drops what follows the last code.
 func (d Dialect) parse(sql string, access Access) ([]token, error) {
-	tokens, err := d.lex(strings.TrimPrefix(sql, "\uFEFF"))
+	tokens, err := d.lex(strings.TrimPrefix(sql, text.BOM))
 	if err != nil {
 		return nil, err
 	}

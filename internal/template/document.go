@@ -43,7 +43,7 @@ func parseDocument(t *Template) (doc *document, err error) {
 	}
 	doc = &document{template: t}
 	places, sample, err := jsonPlaces(t.parts)
-	switch sample = strings.Trim(strings.TrimPrefix(sample, "\uFEFF"), space); {
+	switch sample = strings.Trim(strings.TrimPrefix(sample, text.BOM), space); {
 	case isJSON(sample):
 		doc.places = places
 	case isXML(sample):
@@ -97,7 +97,7 @@ func (d *document) render(s *Scope) (string, error) {
 func (p place) write(dst []byte, f *Field, value string) (out []byte, err error) {
 	wholeBody := f.inBody && f.path == nil
 	if wholeBody && p != xmlText {
-		value = strings.TrimPrefix(value, "\uFEFF")
+		value = strings.TrimPrefix(value, text.BOM)
 	}
 	switch {
 	case wholeBody && p == xmlText:

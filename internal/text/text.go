@@ -18,8 +18,11 @@ func View(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 // Bytes returns the string as bytes without copying it. They must never be changed.
 func Bytes(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }
 
-// TrimBOM drops a UTF-8 byte-order mark.
-func TrimBOM(b []byte) []byte { return bytes.TrimPrefix(b, []byte("\uFEFF")) }
+// BOM is the byte-order mark of UTF-8.
+const BOM = "\uFEFF"
+
+// TrimBOM drops a leading [BOM].
+func TrimBOM(b []byte) []byte { return bytes.TrimPrefix(b, []byte(BOM)) }
 
 // NewReader reads a text file as UTF-8, or as the UTF-16 that its byte-order
 // mark announces. Invalid UTF-8 without a mark is passed on for the parser to refuse.
