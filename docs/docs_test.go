@@ -42,6 +42,15 @@ func TestPages(t *testing.T) {
 	}
 }
 
+func TestTheReadmeListsEveryPage(t *testing.T) {
+	_, table, _ := strings.Cut(read(t, qflowtest.Path(t, "README.md")), "\n## Manual\n")
+	for _, path := range pages(t) {
+		if name := filepath.Base(path); name != "README.md" && !strings.Contains(table, "](docs/"+name+")") {
+			t.Errorf("the README's table lacks %s", name)
+		}
+	}
+}
+
 func pages(t *testing.T) []string {
 	manual, _ := filepath.Glob(qflowtest.Path(t, "docs", "*.md"))
 	readme, _ := filepath.Glob(qflowtest.Path(t, "README.md"))

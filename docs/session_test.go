@@ -35,8 +35,8 @@ type session struct {
 
 func newSession(t *testing.T, page string) *session {
 	dir, bin, server := t.TempDir(), t.TempDir(), natstest.Start(t)
-	for _, folder := range []string{"configs", "testdata", "examples"} {
-		if err := os.CopyFS(filepath.Join(dir, folder), os.DirFS(qflowtest.Path(t, folder))); err != nil && !os.IsNotExist(err) {
+	for _, folder := range []string{"configs", "testdata"} {
+		if err := os.CopyFS(filepath.Join(dir, folder), os.DirFS(qflowtest.Path(t, folder))); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -152,6 +152,7 @@ var (
 
 func (s *session) console(b block) {
 	entries := prompt.Split(b.text, -1)[1:]
+	s.checkServers(b, entries)
 	for i, entry := range entries {
 		parts := commandAndOutput.FindStringSubmatch(entry)
 		command, want := strings.ReplaceAll(parts[1], "$!", strconv.Itoa(s.lastPID)), parts[2]
@@ -172,6 +173,23 @@ func (s *session) console(b block) {
 				s.failf(b, "$ %s\nexits with %d (any but 0 is shown by a following `echo $?`), and prints:\n%s\nThe page has:\n%s", command, s.status, got, want)
 			}
 		}
+	}
+}
+
+// checkServers holds that a block works for a reader without NATS_URL, which the
+// test has: only one daemon at a time can embed a server.
+func (s *session) checkServers(b block, entries []string) {
+	if strings.Contains(s.preamble+b.text, "export NATS_URL=") {
+		return
+	}
+	embedding := 0
+	for _, entry := range entries {
+		if strings.HasPrefix(entry, "qflow run ") && strings.Contains(entry, " &\n") && !strings.Contains(entry, " --nats ") {
+			embedding++
+		}
+	}
+	if embedding > 1 {
+		s.failf(b, "%d daemons would each embed a server: give the later ones --nats", embedding)
 	}
 }
 
