@@ -112,6 +112,8 @@ var faults = map[string]string{
 	`{"a": "x`:                    "add the closing quote",
 	"{\"a\": 1\r\n \"b\": 2}":     `f:2:2: not valid JSON: unexpected '"': add a comma`,
 	`{"a" 1}`:                     "f:1:6: not valid JSON: unexpected '1': add a colon",
+	"Name: a\nNode: []":           "f:1:1: not valid JSON: write one JSON object, which begins with {; YAML and other formats are not read",
+	"---\nName: a":                "f:1:1: not valid JSON: write one JSON object, which begins with {; YAML and other formats are not read",
 	`{a: 1}`:                      "f:1:2: not valid JSON: this is no number, true, false or null: write it in double quotes",
 	`{“a”: 1}`:                    `f:1:2: not valid JSON: “ is no quote in JSON`,
 	"# a\n{}":                     "f:1:1: not valid JSON: a comment begins with //",

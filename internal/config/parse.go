@@ -162,6 +162,8 @@ func (s *source) explain(err error) (offset int, fault string) {
 			return end, `this backslash begins no escape: write \\ for one, as in "^\\d+$"`
 		}
 		return offset, `this text has no closing quote on its line, or holds a tab: close it, or write \n and \t`
+	case badLiteral && !bytes.ContainsAny(s.text[:offset], "{["):
+		return offset, "write one JSON object, which begins with {; YAML and other formats are not read"
 	case badLiteral:
 		return offset, "this is no number, true, false or null: write it in double quotes"
 	case says("parsing string"):
