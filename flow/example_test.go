@@ -26,9 +26,9 @@ func Example() {
 		log.Fatal(err)
 	}
 	defer engine.Stop(context.Background())
-	result, err := engine.Send(context.Background(), flow.Message{Body: []byte("Ada")})
+	result, err := engine.Send(context.Background(), flow.Message{Body: []byte("world")})
 	fmt.Println(result.Outcome, string(result.Body), err)
-	// Output: done Bonjour, Ada <nil>
+	// Output: done Bonjour, world <nil>
 }
 
 const greetFlow = `{

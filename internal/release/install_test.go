@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -88,6 +89,14 @@ func TestFromAnArchive(t *testing.T) {
 	binary := filepath.Join(dist, name, "qflow")
 	expect(t, "qflow v1.2.3 ", dist, binary, "version")
 	runMainJob(t, binary, filepath.Join(dist, name))
+	pages, _ := filepath.Glob(filepath.Join(dist, name, "docs", "*.md"))
+	for _, page := range pages {
+		for _, link := range regexp.MustCompile(`\]\((\.\./[^)#]+)`).FindAllStringSubmatch(read(t, page), -1) {
+			if _, err := os.Stat(filepath.Join(filepath.Dir(page), link[1])); err != nil {
+				t.Errorf("the archive lacks %s, to which %s links", link[1], filepath.Base(page))
+			}
+		}
+	}
 	if info, err := buildinfo.ReadFile(binary); err != nil || !strings.Contains(info.String(), "CGO_ENABLED=0") {
 		t.Errorf("it is not built without cgo: %v", err)
 	}
@@ -103,7 +112,7 @@ func TestFromAnotherModule(t *testing.T) {
 	expect(t, "", module, "go", "mod", "init", "example.com/app")
 	expect(t, "", module, "go", "mod", "edit", "-require=qflow@v0.0.0", "-replace=qflow="+qflowtest.Path(t))
 	expect(t, "", module, "go", "build", "-mod=mod", "-o", "bin/", "./...")
-	expect(t, "done Bonjour, Ada", module, "bin/flow")
+	expect(t, "done Bonjour, world", module, "bin/flow")
 
 	t.Setenv("NATS_URL", natstest.Start(t).URL)
 	qflowtest.StartCommand(t, exec.Command(filepath.Join(module, "bin", "worker")))

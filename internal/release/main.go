@@ -88,7 +88,7 @@ func build(version, target string) (name string, archive []byte, err error) {
 
 // copyManual copies only what git tracks, so that no stray file is published.
 func copyManual(to string) error {
-	tracked, err := git("ls-files", "README.md", "CHANGELOG.md", "LICENSE*", "docs", "configs", "testdata", "examples", ":!*_test.go")
+	tracked, err := git("ls-files", "README.md", "CHANGELOG.md", "LICENSE*", "docs", "configs", "testdata", "deploy", ":!*_test.go")
 	if err != nil {
 		return err
 	}
