@@ -35,9 +35,9 @@ func (s *bodySpec) declare(k *config.Keys) {
 		optional(k, "XPath", &s.xPath, xmlpath.Type, "The elements to merge of each XML reply, such as //Record."),
 	}
 	s.key.shapes = options{
-		optional(k, "DataType", &s.dataType, config.Enum("list"), "With list, the result is a bare array of the selections."),
+		optional(k, "DataType", &s.dataType, config.Enum("list"), "Set it to list for a plain array, without the first reply's document around it."),
 		optional(k, "FieldName", &s.fieldName, config.Name,
-			"The result is an object that holds each selection under the value of this property of the reply, else of its sub-request."),
+			"Gives an object with a member for each reply, named by this property. If the reply lacks it, its sub-request's is used."),
 		optional(k, "TargetJSONPath", &s.target, jsonpath.Type, "A name, such as .all: the result is an object that holds the joined selections under it."),
 	}
 	s.key.sortBy = optional(k, "SortBy", &s.sortBy, config.Name, "The field by which the joined records are sorted.")

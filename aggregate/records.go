@@ -89,7 +89,7 @@ func (b *batchBuilder) add(start, end int, value fieldReader, wholeKey func(dst 
 	}
 }
 
-// appendKey returns false for a record that lacks a field of the key.
+// appendKey returns false if the key cannot be filled in from the record.
 func (b *batchBuilder) appendKey(value fieldReader) bool {
 	for i := range b.rules.key {
 		part := &b.rules.key[i]

@@ -1,7 +1,7 @@
 // Package aggregate reduces the replies to a message's sub-requests to one
 // result. A ruleset's [Spec] compiles to a [Reducer], which reads each reply
 // into a [Part] as it arrives. A [Fold] then takes the parts in sub-request
-// order, so that the same replies give the same bytes whatever their timing.
+// order, so that a slow reply does not reorder the result.
 package aggregate
 
 import (
@@ -145,7 +145,7 @@ func (f *Fold) Size() (size int) {
 	return size
 }
 
-// Result is the original with the reduced properties and body, and with the
+// Result is a copy of the original that has what the fold made, with the
 // properties in last set over those. It ends the use of the fold.
 func (f *Fold) Result(original xqueue.Message, last ...xqueue.Property) (xqueue.Message, error) {
 	set := make(xqueue.Properties, 0, 8) // on the stack

@@ -1,4 +1,4 @@
-// Package flow loads a flow file, wires its parts, and runs it: live, or in
+// Package flow turns a flow file into a running engine: live, or in
 // replay under virtual time. It is the API for embedding qflow.
 //
 // A program links only the outside systems that it imports: it passes their
@@ -37,7 +37,7 @@ type Flow struct {
 }
 
 // Load reads and checks a flow file, touching no service. Its error has a line
-// for each fault, as "file:line:column: what is wrong, and the fix".
+// for each fault, which begins with its file, line and column, and says how to mend it.
 func Load(path string, o Options) (*Flow, error) {
 	var d config.Decoder
 	file, err := d.ReadFile(path)

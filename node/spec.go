@@ -52,7 +52,7 @@ func (s *Spec) Declare(k *config.Keys, reducers map[string]aggregate.Func) {
 	outLinks := config.Key(k, "OutLink", &s.OutLinks, config.List(outLinkType),
 		"The links for done, failure and nohit, then those that sub-requests may go to.").Required()
 	config.Key(k, "Capacity", &s.Capacity, config.Count,
-		"How many messages each ruleset has in progress at once. As many again may wait.").Default("4096")
+		"The most messages that one ruleset works on together, and also the length of its queue.").Default("4096")
 	config.Key(k, "RCField", &s.RCField, config.Name, "The property that holds a return code.").Default(xqueue.DefaultRCField)
 	config.Key(k, "Ruleset", &rules, config.List(config.Referable(k, ruleset.Type, noSuchRuleset)),
 		"The rulesets, tried in order: objects, or the names of keys of this node that hold them.")

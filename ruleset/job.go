@@ -27,8 +27,8 @@ type History struct {
 }
 
 var jobType = config.Object("a Job", func(j *Job, k *config.Keys) {
-	config.Key(k, "Concurrency", &j.Concurrency, config.Count, "How many jobs of this ruleset run at once, over all daemons. More wait, in order.").Default("1")
-	config.Key(k, "MaxRetry", &j.MaxRetry, config.CountOrZero, "How often a failed job runs its unsuccessful tasks again.")
+	config.Key(k, "Concurrency", &j.Concurrency, config.Count, "The most running jobs of this ruleset, on all daemons together. Further ones queue.").Default("1")
+	config.Key(k, "MaxRetry", &j.MaxRetry, config.CountOrZero, "How many more runs a job gets after failing. Each skips the tasks that have succeeded.")
 	config.Key(k, "RetryInterval", &j.RetryInterval, config.DurationOrZero, "The wait before it does.").Default("30s")
 	config.Key(k, "History", &j.History, config.Scalar(parseHistory, "integer"), `The finished jobs to keep: a number, or an age such as "72h".`).Default("300")
 })

@@ -125,7 +125,7 @@ type Display struct {
 // Declare declares DisplayMask and StringProperty.
 func (d *Display) Declare(k *config.Keys) {
 	config.Key(k, "DisplayMask", &d.Mask, config.CountOrZero,
-		"What to log, as a sum: 1 body, 2 date, 4 size, 8 link, 16 JMSMessageID, 32 JMSCorrelationID, 64 properties, 4096 JMSType.")
+		"Add up what to log: body (1), date (2), size (4), link (8), JMSMessageID (16), JMSCorrelationID (32), properties (64), JMSType (4096).")
 	names := config.Convert(config.Map(config.Raw), func(entries []config.Entry[config.Value]) (names []string) {
 		for _, entry := range entries {
 			names = append(names, entry.Name)

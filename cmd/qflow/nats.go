@@ -56,7 +56,7 @@ func (f *natsFlags) hubOptions(log *slog.Logger) natsio.Options {
 	return options
 }
 
-// hub connects when it is first used, and waits for a server that is not up.
+// hub connects when it is first used, and keeps trying while the server is down.
 // Its closer also stops the embedded server, if that was started.
 func (f *natsFlags) hub(log *slog.Logger) (hub *natsio.Hub, closer func() error) {
 	options := f.hubOptions(log)

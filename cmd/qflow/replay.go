@@ -21,7 +21,7 @@ func replayCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "replay PATH...",
-		Short: "Run scenario files, or all under a folder, in virtual time",
+		Short: "Test a flow against scripted replies, in virtual time",
 		Example: `  qflow replay testdata
   qflow replay --flow flow.json --json messages.jsonl
   echo '{"Body": "hello"}' | qflow replay --flow flow.json -`,

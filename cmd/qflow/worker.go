@@ -47,7 +47,7 @@ each task, and writes one.`,
 	flags.log.declare(cmd.Flags())
 	cmd.Flags().StringVar(&flags.config.Pool, "pool", "", "the `name` that the WorkerPool has as its Pool")
 	cmd.Flags().IntVar(&flags.config.Concurrency, "concurrency", worker.DefaultConcurrency, "how many tasks run at once")
-	cmd.Flags().BoolVar(&flags.persistent, "persistent", false, "keep a process for each slot, which reads a message line and writes a reply line")
+	cmd.Flags().BoolVar(&flags.persistent, "persistent", false, "keep a process for each slot, and exchange tasks and results with it as JSON lines")
 	cmd.Flags().Var((*seconds)(&flags.config.Grace), "grace", "how long a stop waits for running tasks, before it gives them back")
 	return cmd
 }

@@ -1,6 +1,6 @@
 // Package config reads JSON files as people write them, and decodes them into
-// typed values. A key is declared once, with [Key]; decoding, the JSON Schema
-// and the "did you mean" of an error all come from that declaration.
+// typed values. One call of [Key] decodes a key, describes it in the JSON
+// Schema, and offers it as the fix for a misspelling.
 package config
 
 import (

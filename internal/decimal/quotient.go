@@ -24,7 +24,7 @@ var (
 	whole = apd.BaseContext.WithPrecision(apd.MaxExponent)
 )
 
-// Quo returns a / b, rounded half to even to 16 significant digits.
+// Quo returns a / b with 16 significant digits. A tie goes to the even one.
 func (a Number) Quo(b Number) (Number, error) {
 	if b.Sign() == 0 {
 		return Number{}, errZeroDivisor

@@ -32,7 +32,7 @@ func (m *Message) Declare(k *config.Keys) {
 // DeclareContent states the keys of a message that names no link, such as a reply.
 func DeclareContent(k *config.Keys, m *xqueue.Message) {
 	config.Key(k, "Properties", &m.Properties, config.OrNull(propertiesType), "The properties, by name. A list repeats the name.")
-	plain := config.Key(k, "Body", &m.Body, bodyType, "The body. Anything but a string stands for its own JSON text.")
+	plain := config.Key(k, "Body", &m.Body, bodyType, "The body's text. For a JSON body, write the value itself.")
 	encoded := config.Key(k, "BodyBase64", &m.Body, config.Scalar(decodeBase64), "A body that is not text, in base64.")
 	k.Check(func(d *config.Decoder, _ config.Pos) {
 		if plain.Given() && encoded.Given() {

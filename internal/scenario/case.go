@@ -143,7 +143,7 @@ func readDocument(path string) (cases []*Case, err error) {
 	}
 	var flow config.Value
 	d.Object(file, "a scenario", func(k *config.Keys) {
-		config.Key(k, "Flow", &flow, config.Raw, "A path from this file, or the flow or node itself.")
+		config.Key(k, "Flow", &flow, config.Raw, "The flow's file, relative to this one, or a flow or node written in place.")
 		config.Key(k, "Cases", &cases, config.List(caseType), "It lists the cases.").Required()
 		config.Key(k, "Description", new(string), config.String, "A note for readers.")
 	})

@@ -45,7 +45,7 @@ func (e *Expect) declareShared(k *config.Keys) {
 
 	var body config.Value
 	var xml, encoded config.At[string]
-	config.Key(k, "Body", &body, config.Raw, "The body: a string is compared as bytes, anything else as JSON.")
+	config.Key(k, "Body", &body, config.Raw, "The exact text of the body, or a JSON value that it must equal.")
 	config.Key(k, "BodyXML", &xml, config.Located(config.String), "The body, compared as XML.")
 	config.Key(k, "BodyBase64", &encoded, config.Located(config.String), "The body, in base64.")
 	k.Check(func(d *config.Decoder, _ config.Pos) {

@@ -1,4 +1,4 @@
-// Package tracing exports a span for each message and each sub-request, by
+// Package tracing exports messages and their attempts as spans, by
 // OpenTelemetry's protocol, and carries W3C trace context through a flow.
 package tracing
 

@@ -63,8 +63,8 @@ func (h *Hub) Classes() []node.Class {
 	}
 }
 
-// Conn returns the connection, making it on the first call. It waits for a
-// server that is not up, until the context ends; refused credentials or a fault
+// Conn returns the connection, making it on the first call. It keeps trying
+// while the server is down, until the context ends; refused credentials or a fault
 // in TLS are an error at once.
 //
 // The connection reconnects for ever, and buffers nothing meanwhile, so that

@@ -49,7 +49,7 @@ func (s *settings) Declare(k *config.Keys) {
 		"QueueSize": config.Key(k, "QueueSize", &s.queueSize, config.Count,
 			"For pull: the tasks that a worker holds, running ones included. The default is 10, or its concurrency if that is more."),
 		"GlobalConcurrency": config.Key(k, "GlobalConcurrency", &s.globalConcurrency, config.Count,
-			"For pull: the tasks that are out in the pool, over all workers and daemons.").Default("1000"),
+			"For pull: the most unfinished tasks of the whole pool, whichever daemon or worker has them.").Default("1000"),
 	}
 	config.Key(k, "Failover", &s.failover, config.Bool, "Whether a dead worker's task goes to another, at most 5 times, or fails.").Default("true")
 	timeout := config.Key(k, "WorkerTimeout", &s.workerTimeout, config.Duration, "A worker that is silent this long is dead. A task may run far longer.").Default("10s")
