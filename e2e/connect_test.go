@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nkeys"
 
+	"qflow/internal/endpointtest"
 	"qflow/internal/natstest"
 	"qflow/internal/qflowtest"
 )
@@ -52,7 +53,7 @@ func TestWhichServerTheDaemonUses(t *testing.T) {
 	} {
 		daemon := startWith(t, []string{"NATS_URL=" + c.variable}, "run", writeFlow(t, greeter(fmt.Sprintf(`"URI": %q`, c.file))), "--nats="+c.flag, "--listen", own)
 		daemon.Await("ready")
-		wantText(t, daemon.Output(), c.want)
+		endpointtest.WantText(t, daemon.Output(), c.want)
 		wantGreeting(t, c.want)
 		terminate(t, daemon)
 		if _, err := os.Stat(filepath.Join(daemon.Dir, "qflow-data")); (err == nil) != strings.HasSuffix(c.want, own) {

@@ -15,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/micro"
 
+	"qflow/internal/endpointtest"
 	"qflow/internal/natstest"
 )
 
@@ -25,12 +26,12 @@ func TestGatherAndWhatCrossesTheWire(t *testing.T) {
 	s.daemon(strings.Replace(gatherFlow("", appending("r", `"JMSPropertyGroup": {"Qflow-Subject": "^in\\.x$"},`), "a", "b"), `"Subject": "in"`, `"Subject": "in.*"`, 1))
 
 	answers := s.Begin("in.x", "q", "user", "é", "user", "two", "Qflow-Error", "forged", "Qflow-Subject", "forged", "Nats-Msg-Id", "1")
-	request := next(t, requests)
+	request := endpointtest.Next(t, requests)
 	if got := fmt.Sprint(request.Header); got != "map[user:[é two]]" {
 		t.Errorf("the sub-request has %s", got)
 	}
 	must(t, request.RespondMsg(natstest.Message("", "first", "Nats-Msg-Id", "2")))
-	answer := next(t, answers)
+	answer := endpointtest.Next(t, answers)
 	wantAnswer(t, answer, "first+q")
 	if got := fmt.Sprint(answer.Header); got != "map[Qflow-Replies:[2/2] Qflow-Subject:[in.x] ReturnCode:[0] user:[é two]]" {
 		t.Errorf("the answer has %s", got)
@@ -70,13 +71,13 @@ func TestLateAndRepeatedRepliesChangeNothing(t *testing.T) {
 	a, b := s.Listen("a"), s.Listen("b")
 	s.daemon(gatherFlow("", appending("brief", `"JMSPropertyGroup": {"brief": "."}, "TimeToLive": "300ms",`)+","+appending("r", ""), "a", "b"))
 	timedOut := s.Begin("in", "", "brief", "yes")
-	late, _ := next(t, a), next(t, b)
-	wantFailure(t, next(t, timedOut), "504", "no reply from link a, b")
+	late, _ := endpointtest.Next(t, a), endpointtest.Next(t, b)
+	wantFailure(t, endpointtest.Next(t, timedOut), "504", "no reply from link a, b")
 
 	answers := s.Begin("in", "")
-	toA, toB := next(t, a), next(t, b)
+	toA, toB := endpointtest.Next(t, a), endpointtest.Next(t, b)
 	must(t, errors.Join(late.Respond([]byte("late")), toA.Respond([]byte("a")), toA.Respond([]byte("again")), toB.Respond([]byte("b")), toB.Respond([]byte("again"))))
-	wantAnswer(t, next(t, answers), "a+b")
+	wantAnswer(t, endpointtest.Next(t, answers), "a+b")
 	s.Ask("in", "", "brief", "yes")
 	if len(timedOut)+len(answers) > 0 {
 		t.Error("a request was answered twice")
@@ -140,8 +141,8 @@ func TestOverloadIsRefusedAtOnceAndSparesOtherRulesets(t *testing.T) {
 		wantAnswer(t, s.Ask("in", "q"), "q")
 	}
 	for _, answers := range waiting {
-		must(t, next(t, silent).Respond([]byte("at last")))
-		wantAnswer(t, next(t, answers), "at last")
+		must(t, endpointtest.Next(t, silent).Respond([]byte("at last")))
+		wantAnswer(t, endpointtest.Next(t, answers), "at last")
 	}
 }
 
@@ -162,7 +163,7 @@ func TestBroadcastGathersEveryResponder(t *testing.T) {
 	}
 	answer := s.Ask("in", "x")
 	wantAnswer(t, answer, "x+x+x")
-	wantText(t, answer.Header.Get("Qflow-Replies"), "3/3")
+	endpointtest.WantText(t, answer.Header.Get("Qflow-Replies"), "3/3")
 }
 
 func TestABypassIsAProxyOrAPublish(t *testing.T) {
@@ -173,7 +174,7 @@ func TestABypassIsAProxyOrAPublish(t *testing.T) {
 		"a", `b "Subject": "events", "Operation": "publish"`))
 	wantAnswer(t, s.Ask("in", "q"), "theirs")
 	wantAnswer(t, s.Ask("in", "news", "tell", "yes"), "news")
-	if event := next(t, events); string(event.Data) != "news" || event.Reply != "" {
+	if event := endpointtest.Next(t, events); string(event.Data) != "news" || event.Reply != "" {
 		t.Errorf("the publish is %+v", event)
 	}
 }
@@ -199,7 +200,7 @@ func TestDaemonsShareTheLoadAndAreDiscovered(t *testing.T) {
 	natstest.Eventually(t, "both have counted their share", func() bool {
 		answers := s.Begin("$SRV.STATS.shop", "")
 		var one, two micro.Stats
-		must(t, errors.Join(json.Unmarshal(next(t, answers).Data, &one), json.Unmarshal(next(t, answers).Data, &two)))
+		must(t, errors.Join(json.Unmarshal(endpointtest.Next(t, answers).Data, &one), json.Unmarshal(endpointtest.Next(t, answers).Data, &two)))
 		a, b := one.Endpoints[0], two.Endpoints[0]
 		return a.NumRequests > 0 && b.NumRequests > 0 && a.NumRequests+b.NumRequests == 61 && a.NumErrors+b.NumErrors == 1
 	})
@@ -212,10 +213,10 @@ func TestAServerRestart(t *testing.T) {
 	daemon := s.daemon(gatherFlow("", appending("brief", `"JMSPropertyGroup": {"brief": "."}, "TimeToLive": 1, "RequestTimeout": "200ms", "MaxRetry": 9,`)+","+
 		appending("r", ""), "a"))
 	survivor := s.Begin("in", "survivor")
-	open := next(t, requests)
+	open := endpointtest.Next(t, requests)
 	// This one is retried during the outage, and its time is up before that ends.
 	doomed := s.Begin("in", "doomed", "brief", "yes")
-	next(t, requests)
+	endpointtest.Next(t, requests)
 	s.server.Kill()
 	daemon.Await("disconnected from NATS")
 	time.Sleep(1500 * time.Millisecond)
@@ -225,11 +226,11 @@ func TestAServerRestart(t *testing.T) {
 	s.server.Start()
 	daemon.Await("reconnected to NATS")
 
-	wantFailure(t, next(t, doomed), "504")
+	wantFailure(t, endpointtest.Next(t, doomed), "504")
 	must(t, open.Respond([]byte("kept")))
-	wantAnswer(t, next(t, survivor), "kept")
+	wantAnswer(t, endpointtest.Next(t, survivor), "kept")
 	s.Begin("in", "new")
-	if request := next(t, requests); string(request.Data) != "new" {
+	if request := endpointtest.Next(t, requests); string(request.Data) != "new" {
 		t.Errorf("the cancelled sub-request %q was sent after the outage", request.Data)
 	}
 }
@@ -239,15 +240,15 @@ func TestSIGTERMFinishesWhatIsInProgress(t *testing.T) {
 	requests := s.Listen("a")
 	daemon := s.daemon(gatherFlow("", appending("r", ""), "a"), "--grace", "3")
 	finished, cut := s.Begin("in", "1"), s.Begin("in", "2")
-	first, _ := next(t, requests), next(t, requests)
+	first, _ := endpointtest.Next(t, requests), endpointtest.Next(t, requests)
 	daemon.Signal(syscall.SIGTERM)
 	natstest.Eventually(t, "it takes no more", func() bool {
 		_, err := s.Request("in", nil, 50*time.Millisecond)
 		return errors.Is(err, nats.ErrNoResponders)
 	})
 	must(t, first.Respond([]byte("done")))
-	wantAnswer(t, next(t, finished), "done")
-	wantFailure(t, next(t, cut), "503", "qflow is stopping")
+	wantAnswer(t, endpointtest.Next(t, finished), "done")
+	wantFailure(t, endpointtest.Next(t, cut), "503", "qflow is stopping")
 	wantExit(t, daemon, 0)
 }
 

@@ -83,24 +83,10 @@ func appending(name, keys string) string {
 	return fmt.Sprintf(`{%s "Name": %q, "BodyAggregation": {"Operation": "append", "Delimiter": "+"}}`, keys, name)
 }
 
-func next(t *testing.T, from <-chan *nats.Msg) *nats.Msg {
-	t.Helper()
-	return endpointtest.Next(t, from)
-}
-
 func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
-	}
-}
-
-func wantText(t *testing.T, got string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(got, part) {
-			t.Errorf("%.1000q lacks %q", got, part)
-		}
 	}
 }
 
@@ -116,7 +102,7 @@ func wantFailure(t *testing.T, answer *nats.Msg, code string, words ...string) {
 	if got := answer.Header.Get(micro.ErrorCodeHeader); got != code {
 		t.Errorf("got the code %q in %v, want %s", got, answer.Header, code)
 	}
-	wantText(t, answer.Header.Get(micro.ErrorHeader), words...)
+	endpointtest.WantText(t, answer.Header.Get(micro.ErrorHeader), words...)
 }
 
 func wantExit(t *testing.T, p *qflowtest.Process, status int, words ...string) {
@@ -124,7 +110,7 @@ func wantExit(t *testing.T, p *qflowtest.Process, status int, words ...string) {
 	if got := p.Wait(); got != status {
 		t.Errorf("the exit status is %d, want %d", got, status)
 	}
-	wantText(t, p.Output(), words...)
+	endpointtest.WantText(t, p.Output(), words...)
 }
 
 func terminate(t *testing.T, p *qflowtest.Process) {

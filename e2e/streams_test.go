@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"qflow/internal/endpointtest"
 	"qflow/internal/natstest"
 )
 
@@ -65,7 +66,7 @@ func TestStreamMessagesOutliveKilledDaemons(t *testing.T) {
 			s.storeNumbers(200)
 		}
 		for range 40 { // it dies with some at each step: pulled, asked, stored and acked
-			request := next(t, requests)
+			request := endpointtest.Next(t, requests)
 			must(t, request.Respond(request.Data))
 		}
 		daemon.Signal(os.Kill)
@@ -85,13 +86,13 @@ func TestAMessageThatKillsItsDaemonsGoesToFailure(t *testing.T) {
 		if round == 0 {
 			s.Store("in", "poison")
 		}
-		next(t, requests)
+		endpointtest.Next(t, requests)
 		daemon.Signal(os.Kill)
 		daemon.Wait()
 	}
 	s.daemon(flow)
 	failed := s.Stored("FAILED", 1)[0]
-	wantText(t, failed.Header.Get("Qflow-Error"), "used up its 2 deliveries")
+	endpointtest.WantText(t, failed.Header.Get("Qflow-Error"), "used up its 2 deliveries")
 	s.Stored("IN", 0)
 	if string(failed.Data) != "poison" || len(requests) > 0 {
 		t.Errorf("%q failed, after %d more tries", failed.Data, len(requests))
@@ -111,7 +112,7 @@ func TestSIGTERMHandsStreamMessagesOnUnharmed(t *testing.T) {
 			s.storeNumbers(50)
 		}
 		for range 16 {
-			next(t, requests)
+			endpointtest.Next(t, requests)
 		}
 		terminate(t, daemon)
 	}
@@ -130,7 +131,7 @@ func TestDeploysAndReloadsUnderLoadRunEachMessageOnce(t *testing.T) {
 	s.storeNumbers(messages)
 	for range 3 {
 		daemon := s.daemon(flow)
-		next(t, outputs)
+		endpointtest.Next(t, outputs)
 		daemon.Signal(syscall.SIGHUP)
 		daemon.Await("reloaded")
 		terminate(t, daemon)
@@ -155,7 +156,7 @@ func TestTheEmbeddedServerKeepsStreamMessagesOverAStop(t *testing.T) {
 	s.outputStreams(1)
 	requests := s.Listen("work")
 	s.storeNumbers(20)
-	next(t, requests)
+	endpointtest.Next(t, requests)
 	s.echo("work") // too late for those in progress
 	terminate(t, daemon)
 	startWith(t, nil, args...).Await("ready")
@@ -182,7 +183,7 @@ func TestStreamMessagesOutliveTheLeadingServer(t *testing.T) {
 	}
 	s.storeNumbers(200)
 	for range 50 {
-		request := next(t, requests)
+		request := endpointtest.Next(t, requests)
 		must(t, request.Respond(request.Data))
 	}
 	s.echo("work")
@@ -208,7 +209,7 @@ func TestAStreamMessageIsAckedOnceItsJobIsStored(t *testing.T) {
 	s.daemon(strings.Replace(streamFlow(""), `"RequestTimeout"`, `"Job": {}, "RequestTimeout"`, 1))
 	for round := range 2 {
 		s.Store("in", strconv.Itoa(round))
-		request := next(t, requests)
+		request := endpointtest.Next(t, requests)
 		s.Stored("IN", 0)
 		must(t, request.Respond(request.Data))
 		s.Stored("DONE", round+1)

@@ -116,11 +116,7 @@ func (d *Daemon) must(err error) {
 
 // Message has a body, and headers from alternating names and values.
 func Message(body string, headers ...string) *nats.Msg {
-	m := &nats.Msg{Data: []byte(body), Header: nats.Header{}}
-	for i := 0; i < len(headers); i += 2 {
-		m.Header.Add(headers[i], headers[i+1])
-	}
-	return m
+	return natstest.Message("", body, headers...)
 }
 
 // Respond answers each request on a subject, from a goroutine of its own. A nil reply is silence.

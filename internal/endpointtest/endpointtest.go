@@ -100,6 +100,16 @@ func Next[T any](t testing.TB, from <-chan T) (value T) {
 	return value
 }
 
+// WantText checks that a text holds each of the parts.
+func WantText(t testing.TB, got string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(got, part) {
+			t.Errorf("%.1000q lacks %q", got, part)
+		}
+	}
+}
+
 // WantReply checks that a result has the return code 0 and this body.
 func WantReply(t testing.TB, r xqueue.Result, body string) {
 	t.Helper()

@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/jwt/v2"
 	"github.com/nats-io/nkeys"
 
+	"qflow/internal/endpointtest"
 	"qflow/internal/natstest"
 	"qflow/node"
 )
@@ -21,8 +22,8 @@ const password = "hunter2"
 // dial connects a hub that would wait for a server, and checks that no password shows.
 func dial(t *testing.T, o Options, settings node.NATSSettings) (server string, err error) {
 	t.Helper()
-	log := new(logBuffer)
-	o.Log = log.logger()
+	log := new(natstest.Log)
+	o.Log = log.Logger()
 	hub := New(o)
 	defer hub.Close()
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
@@ -43,7 +44,7 @@ func wantLogin(t *testing.T, url string, settings node.NATSSettings, words ...st
 	if _, err := dial(t, Options{URL: url}, settings); (err == nil) != (len(words) == 0) {
 		t.Errorf("got %v, want %q", err, words)
 	} else if err != nil {
-		wantText(t, err.Error(), words...)
+		endpointtest.WantText(t, err.Error(), words...)
 	}
 }
 
@@ -59,7 +60,7 @@ func TestWhichServer(t *testing.T) {
 }
 
 func TestWaitsForAServer(t *testing.T) {
-	server, log := natstest.New(t), new(logBuffer)
+	server, log := natstest.New(t), new(natstest.Log)
 	if _, err := dial(t, Options{URL: server.URL, NoWait: true}, node.NATSSettings{}); err == nil || !strings.Contains(err.Error(), server.URL) {
 		t.Errorf("NoWait gives %v", err)
 	}
@@ -71,21 +72,21 @@ func TestWaitsForAServer(t *testing.T) {
 		}()
 		return done
 	}
-	closed := New(Options{URL: server.URL, Log: log.logger()})
+	closed := New(Options{URL: server.URL, Log: log.Logger()})
 	done := wait(closed)
-	log.await(t, "waiting for NATS")
+	log.Await(t, "waiting for NATS")
 	closed.Close()
-	if err := next(t, done); !errors.Is(err, context.Canceled) {
+	if err := endpointtest.Next(t, done); !errors.Is(err, context.Canceled) {
 		t.Errorf("closing gives %v", err)
 	}
 
-	log = new(logBuffer)
-	hub := New(Options{URL: server.URL, Log: log.logger()})
+	log = new(natstest.Log)
+	hub := New(Options{URL: server.URL, Log: log.Logger()})
 	defer hub.Close()
 	done = wait(hub)
-	log.await(t, "waiting for NATS")
+	log.Await(t, "waiting for NATS")
 	server.Start()
-	if err := next(t, done); err != nil {
+	if err := endpointtest.Next(t, done); err != nil {
 		t.Error(err)
 	}
 }
@@ -162,13 +163,13 @@ func TestPermissions(t *testing.T) {
 	settings := r.hub.Classes()[0].NewReceiver()
 	r.must(decode(settings, `{"Subject": "closed"}`))
 	_, err := settings.Open(t.Context(), r.env, intake(echo))
-	wantText(t, fmt.Sprint(err), "may not subscribe to closed")
+	endpointtest.WantText(t, fmt.Sprint(err), "may not subscribe to closed")
 }
 
 func TestAConnectionClosedForGoodIsReported(t *testing.T) {
 	r := newRig(t, "max_control_line: 1000")
 	subRequest("").on(r.persister(`{"Subject": "` + strings.Repeat("s", 2000) + `"}`))
-	wantText(t, next(t, r.hub.Lost()).Error(), "control line")
+	endpointtest.WantText(t, endpointtest.Next(t, r.hub.Lost()).Error(), "control line")
 }
 
 func TestCloseFlushes(t *testing.T) {
@@ -179,7 +180,7 @@ func TestCloseFlushes(t *testing.T) {
 	}
 	r.must(r.hub.Close())
 	for range 500 {
-		next(t, messages)
+		endpointtest.Next(t, messages)
 	}
 	if len(r.hub.Lost()) > 0 {
 		t.Error("closing counts as a loss")
@@ -193,7 +194,7 @@ func TestConfigErrors(t *testing.T) {
 		`{"Subject": "a.>.b"}`:                  "must not hold '>'",
 		`{"Subject": "a", "QueueGroup": "b c"}`: "without spaces",
 	} {
-		wantText(t, fmt.Sprint(decode(classes[0].NewReceiver(), source)), words)
+		endpointtest.WantText(t, fmt.Sprint(decode(classes[0].NewReceiver(), source)), words)
 	}
 	for source, words := range map[string]string{
 		`{"Subject": "a.*"}`:                                       "must not hold '*'",
@@ -201,6 +202,6 @@ func TestConfigErrors(t *testing.T) {
 		`{"Subject": "a", "Operation": "publsh"}`:                  `did you mean "publish"`,
 		`{"Subject": "a", "Operation": "request", "Stream": true}`: "remove Stream",
 	} {
-		wantText(t, fmt.Sprint(decode(classes[1].NewPersister(), source)), words)
+		endpointtest.WantText(t, fmt.Sprint(decode(classes[1].NewPersister(), source)), words)
 	}
 }

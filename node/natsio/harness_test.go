@@ -1,16 +1,13 @@
 package natsio
 
 import (
-	"bytes"
-	"log/slog"
-	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/nats-io/nats.go"
 
 	"qflow/internal/config"
+	"qflow/internal/endpointtest"
 	"qflow/internal/natstest"
 	"qflow/node"
 	"qflow/xqueue"
@@ -24,14 +21,14 @@ type rig struct {
 	server *natstest.Server
 	client *nats.Conn
 	hub    *Hub
-	log    *logBuffer
+	log    *natstest.Log
 	env    *node.Env
 }
 
 func newRig(t testing.TB, serverSettings ...string) *rig {
-	r := &rig{TB: t, server: natstest.Start(t, serverSettings...), log: new(logBuffer)}
+	r := &rig{TB: t, server: natstest.Start(t, serverSettings...), log: new(natstest.Log)}
 	r.client = r.server.Connect()
-	r.env = &node.Env{Flow: "shop", Name: "end", LinkName: "link", Log: r.log.logger(), Budget: xqueue.NewBudget(leastBudget)}
+	r.env = &node.Env{Flow: "shop", Name: "end", LinkName: "link", Log: r.log.Logger(), Budget: xqueue.NewBudget(leastBudget)}
 	r.hub = New(Options{URL: r.server.URL, Version: "v1.2.3", Log: r.env.Log})
 	t.Cleanup(func() { r.hub.Close() })
 	return r
@@ -106,7 +103,7 @@ func (r *rig) ask(subject string, header nats.Header, body string) *nats.Msg {
 // outage stops the server, and returns once the hub knows.
 func (r *rig) outage() {
 	r.server.Stop()
-	r.log.await(r, "disconnected from NATS")
+	r.log.Await(r, "disconnected from NATS")
 }
 
 // A sent is a sub-request, and the source that hears its results.
@@ -130,56 +127,12 @@ func (s *sent) on(link *xqueue.Link) *sent {
 	return s
 }
 
-func next[T any](t testing.TB, from <-chan T) T {
-	t.Helper()
-	select {
-	case value := <-from:
-		return value
-	case <-time.After(patience):
-		t.Fatal("nothing came")
-		panic("unreachable")
-	}
-}
-
-func wantText(t testing.TB, got string, want ...string) {
-	t.Helper()
-	for _, part := range want {
-		if !strings.Contains(got, part) {
-			t.Errorf("%.500q lacks %q", got, part)
-		}
-	}
-}
-
 func wantFault(t testing.TB, s *sent, code string, words ...string) xqueue.Result {
 	t.Helper()
-	result := next(t, s.results)
+	result := endpointtest.Next(t, s.results)
 	if got := result.Properties.Get("RC"); got != code {
 		t.Errorf("the return code is %q, want %q", got, code)
 	}
-	wantText(t, result.Properties.Get(xqueue.ErrorProperty), words...)
+	endpointtest.WantText(t, result.Properties.Get(xqueue.ErrorProperty), words...)
 	return result
-}
-
-type logBuffer struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (l *logBuffer) logger() *slog.Logger { return slog.New(slog.NewTextHandler(l, nil)) }
-
-func (l *logBuffer) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(p)
-}
-
-func (l *logBuffer) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
-}
-
-func (l *logBuffer) await(t testing.TB, text string) {
-	t.Helper()
-	natstest.Eventually(t, "the log has "+text, func() bool { return strings.Contains(l.String(), text) })
 }

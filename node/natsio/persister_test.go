@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"qflow/internal/endpointtest"
 	"qflow/internal/natstest"
 	"qflow/internal/natswire"
 	"qflow/node"
@@ -20,13 +21,13 @@ func TestRequestAndReply(t *testing.T) {
 	requests := r.listen("shard.*")
 	s := subRequest("q", "zone", "east", "tag", "1", "tag", "2", "Nats-Msg-Id", "x").on(r.persister(`{"Subject": "shard.##zone##"}`))
 
-	m := next(t, requests)
+	m := endpointtest.Next(t, requests)
 	if diff := cmp.Diff(nats.Header{"zone": {"east"}, "tag": {"1", "2"}}, m.Header); diff != "" || m.Subject != "shard.east" || string(m.Data) != "q" {
 		t.Errorf("sent %q to %s; %s", m.Data, m.Subject, diff)
 	}
 	r.respond(m, nats.Header{"n": {"7"}, "Nats-X": {"x"}, "Qflow-Subject": {"x"}, "Qflow-Map": {"m"}, "Qflow-Error": {"e"}, "Qflow-Replies": {"1/2"}}, "a")
 	want := xqueue.Message{Properties: xqueue.Props("Qflow-Error", "e", "Qflow-Map", "m", "Qflow-Replies", "1/2", "n", "7"), Body: []byte("a")}
-	if diff := cmp.Diff(want, next(t, s.results).Message); diff != "" {
+	if diff := cmp.Diff(want, endpointtest.Next(t, s.results).Message); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -46,7 +47,7 @@ func TestServiceErrorsBecomeReturnCodes(t *testing.T) {
 		{nats.Header{words: {"broke"}, code: {"502"}, "RC": {"4"}, "Qflow-Error": {"own"}}, "4", "own"},
 	} {
 		s := subRequest("").on(link)
-		r.respond(next(t, requests), c.header, "")
+		r.respond(endpointtest.Next(t, requests), c.header, "")
 		wantFault(t, s, c.code, c.words)
 	}
 }
@@ -55,7 +56,7 @@ func TestAResponderMayUseStatus(t *testing.T) {
 	r := newRig(t)
 	requests := r.listen("s")
 	s := subRequest("").on(r.persister(`{"Subject": "s"}`))
-	r.respond(next(t, requests), nats.Header{"Status": {"503"}, "RC": {"0"}}, "")
+	r.respond(endpointtest.Next(t, requests), nats.Header{"Status": {"503"}, "RC": {"0"}}, "")
 	wantFault(t, s, "0")
 }
 
@@ -90,12 +91,12 @@ func TestLateAndRepeatedRepliesAreCounted(t *testing.T) {
 	requests, link := r.listen("s"), r.persister(`{"Subject": "s"}`)
 	cancelled, answered := subRequest("").on(link), subRequest("").on(link)
 	cancelled.Cancel()
-	r.respond(next(t, requests), nil, "late")
-	m := next(t, requests)
+	r.respond(endpointtest.Next(t, requests), nil, "late")
+	m := endpointtest.Next(t, requests)
 	r.respond(m, nil, "first")
 	r.respond(m, nil, "again")
 	natstest.Eventually(t, "both are counted", func() bool { return r.env.Late.Load() == 2 })
-	if got := next(t, answered.results); string(got.Body) != "first" || len(answered.results)+len(cancelled.results) > 0 {
+	if got := endpointtest.Next(t, answered.results); string(got.Body) != "first" || len(answered.results)+len(cancelled.results) > 0 {
 		t.Errorf("got %q, and %d more", got.Body, len(answered.results)+len(cancelled.results))
 	}
 }
@@ -110,7 +111,7 @@ func TestBroadcast(t *testing.T) {
 	requests, s := r.listen("s"), subRequest("")
 	s.Broadcast = true
 	s.on(link)
-	m := next(t, requests)
+	m := endpointtest.Next(t, requests)
 	r.respond(m, nats.Header{"Nats-Service-Error-Code": {"500"}}, "")
 	r.respond(m, nil, `{"stream":"AUDIT","seq":1}`)
 	r.respond(m, nats.Header{"RC": {"0"}}, "")
@@ -125,7 +126,7 @@ func TestPublish(t *testing.T) {
 	r := newRig(t)
 	messages := r.listen("s")
 	wantFault(t, subRequest("news").on(r.persister(`{"Subject": "s", "Operation": "Publish"}`)), "0")
-	if m := next(t, messages); m.Reply != "" || string(m.Data) != "news" {
+	if m := endpointtest.Next(t, messages); m.Reply != "" || string(m.Data) != "news" {
 		t.Errorf("got %q with the reply subject %q", m.Data, m.Reply)
 	}
 }
@@ -177,7 +178,7 @@ func TestOutageSendsOnlyWhatIsStillWanted(t *testing.T) {
 	wantFault(t, published, "0")
 
 	requests := r.listen("s") // a responder that is back later than qflow
-	m := next(t, requests)
+	m := endpointtest.Next(t, requests)
 	r.respond(m, nats.Header{"RC": {"0"}}, "")
 	wantFault(t, wanted, "0")
 	if string(m.Data) != "wanted" || len(requests) > 0 {

@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/micro"
 
+	"qflow/internal/endpointtest"
 	"qflow/internal/natstest"
 	"qflow/xqueue"
 )
@@ -40,7 +41,7 @@ func wantServiceError(t testing.TB, answer *nats.Msg, code string, words ...stri
 	if got := answer.Header.Get(micro.ErrorCodeHeader); got != code {
 		t.Errorf("the code is %q, want %q: %v", got, code, answer.Header)
 	}
-	wantText(t, answer.Header.Get(micro.ErrorHeader), words...)
+	endpointtest.WantText(t, answer.Header.Get(micro.ErrorHeader), words...)
 }
 
 func TestHeadersAreProperties(t *testing.T) {
@@ -83,12 +84,12 @@ func TestHeadersFromOtherClients(t *testing.T) {
 	r.receiver(`{"Subject": "feed"}`, echo)
 	answers, requests := r.listen("answers"), r.listen("s")
 	r.sendRaw("feed", "answers", "odd name: 1")
-	wantServiceError(t, next(t, answers), "502", `"odd name" cannot be a NATS header`)
+	wantServiceError(t, endpointtest.Next(t, answers), "502", `"odd name" cannot be a NATS header`)
 	r.sendRaw("feed", "answers", "no colon")
-	wantServiceError(t, next(t, answers), "502", "malformed")
+	wantServiceError(t, endpointtest.Next(t, answers), "502", "malformed")
 
 	s := subRequest("").on(r.persister(`{"Subject": "s"}`))
-	r.sendRaw(next(t, requests).Reply, "", "RC: 4\r\nno colon")
+	r.sendRaw(endpointtest.Next(t, requests).Reply, "", "RC: 4\r\nno colon")
 	wantFault(t, s, "-1", "malformed")
 }
 
@@ -99,7 +100,7 @@ func TestSomeReplySubjectsGetNoAnswer(t *testing.T) {
 	for _, reply := range []string{"", "$X.answer", "qflow.answer", strings.Repeat("x", 4080) + ".answer", "my.answer"} {
 		r.must(r.client.PublishMsg(&nats.Msg{Subject: "feed", Reply: reply, Data: []byte("nohit")}))
 	}
-	if m := next(t, all); m.Subject != "my.answer" {
+	if m := endpointtest.Next(t, all); m.Subject != "my.answer" {
 		t.Errorf("answered on %.50s", m.Subject)
 	}
 	if logged := strings.Count(r.log.String(), "no reply subject ended as nohit"); logged != 4 {
@@ -149,7 +150,7 @@ func TestDiscoveryCountsAnswersMadeLater(t *testing.T) {
 	if diff := cmp.Diff([]micro.EndpointInfo{{Name: "end", Subject: "feed", QueueGroup: "shop"}}, info.Endpoints); diff != "" || info.Version != "1.2.3" {
 		t.Errorf("got %+v; %s", info, diff)
 	}
-	wantText(t, string(r.ask("$SRV.PING", nil, "").Data), micro.PingResponseType, info.ID)
+	endpointtest.WantText(t, string(r.ask("$SRV.PING", nil, "").Data), micro.PingResponseType, info.ID)
 	natstest.Eventually(t, "both are counted", func() bool {
 		return strings.Contains(string(r.ask("$SRV.STATS.shop."+info.ID, nil, "").Data), `"num_requests":2,"num_errors":1,"last_error":"timeout"`)
 	})
@@ -174,7 +175,7 @@ func TestWhatTheClientDropsIsCounted(t *testing.T) {
 	if received.Load() != 10 {
 		t.Errorf("received %d, want 10", received.Load())
 	}
-	r.log.await(t, "dropped messages")
+	r.log.Await(t, "dropped messages")
 }
 
 func TestAnAnswerOutlastsAnOutage(t *testing.T) {
@@ -183,18 +184,18 @@ func TestAnAnswerOutlastsAnOutage(t *testing.T) {
 	in := r.receiver(`{"Subject": "feed"}`, func(d *xqueue.Delivery) { deliveries <- d })
 	r.must(r.client.PublishRequest("feed", "answers", []byte("during")))
 	r.must(r.client.PublishRequest("feed", "answers", []byte("after")))
-	during, after := next(t, deliveries), next(t, deliveries)
+	during, after := endpointtest.Next(t, deliveries), endpointtest.Next(t, deliveries)
 	r.outage()
 	echo(during)
 	r.must(in.Stop(t.Context()))
 	r.server.Start()
-	r.log.await(t, "reconnected")
+	r.log.Await(t, "reconnected")
 	echo(after)
 	conn, _ := r.hub.Conn(t.Context(), r.env.NATS)
 	r.must(conn.Flush())
 
 	answers := r.listen("answers") // a caller that is back later than qflow
-	if a, b := string(next(t, answers).Data), string(next(t, answers).Data); a+b != "duringafter" && b+a != "duringafter" {
+	if a, b := string(endpointtest.Next(t, answers).Data), string(endpointtest.Next(t, answers).Data); a+b != "duringafter" && b+a != "duringafter" {
 		t.Errorf("got %q and %q", a, b)
 	}
 }
@@ -205,14 +206,14 @@ func TestCloseWaitsBrieflyToSendHeldAnswers(t *testing.T) {
 	r.receiver(`{"Subject": "feed"}`, func(d *xqueue.Delivery) { deliveries <- d })
 	answers := r.listen("answers")
 	r.must(r.client.PublishRequest("feed", "answers", nil))
-	d := next(t, deliveries)
+	d := endpointtest.Next(t, deliveries)
 	r.outage()
 	echo(d)
 	closed := make(chan error)
 	go func() { closed <- r.hub.Close() }()
 	r.server.Start()
-	r.must(next(t, closed))
-	next(t, answers)
+	r.must(endpointtest.Next(t, closed))
+	endpointtest.Next(t, answers)
 }
 
 func TestABacklogIsRefusedBeforeTheClientDropsIt(t *testing.T) {
@@ -227,7 +228,7 @@ func TestABacklogIsRefusedBeforeTheClientDropsIt(t *testing.T) {
 	close(resume)
 	var codes []string
 	for range requests {
-		codes = append(codes, next(t, answers).Header.Get("Nats-Service-Error-Code"))
+		codes = append(codes, endpointtest.Next(t, answers).Header.Get("Nats-Service-Error-Code"))
 	}
 	if codes[1] != "503" || codes[requests-50] != "" {
 		t.Errorf("the codes are %q", codes)

@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"strings"
 	"testing"
-	"time"
 
 	"qflow/internal/config"
 	"qflow/internal/dbtest"
@@ -115,15 +114,5 @@ func contains(t testing.TB, got, want string) {
 	t.Helper()
 	if !strings.Contains(got, want) {
 		t.Errorf("%q lacks %q", got, want)
-	}
-}
-
-// eventually polls for a state of a server, which sends no event.
-func eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for giveUp := time.Now().Add(20 * time.Second); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(giveUp) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"qflow/internal/dbtest"
+	"qflow/internal/natstest"
 	"qflow/internal/sqltext"
 	"qflow/xqueue"
 )
@@ -90,14 +91,14 @@ func TestCancellingStopsTheStatement(t *testing.T) {
 			d, ended := l.start(xqueue.Pending, sql)
 			running := func() bool { return sessions(t, db, "%"+endless) > 0 }
 			if db.Dialect != sqltext.SQLite {
-				eventually(t, "it runs", running)
+				natstest.Eventually(t, "it runs", running)
 			} else {
 				connect(t, db, keys{"Template": "SELECT count(*) FROM " + db.Series(50_000)}).ask("") // by when the other runs too
 			}
 			d.Cancel()
 			equal(t, (<-ended).Outcome, xqueue.Failure)
 			if db.Dialect != sqltext.SQLite {
-				eventually(t, "the server has stopped it", func() bool { return !running() })
+				natstest.Eventually(t, "the server has stopped it", func() bool { return !running() })
 			}
 			equal(t, l.ask("SELECT count(*) AS n FROM t"), `{"Record":[{"n":0}]}`)
 			equal(t, l.log.String(), "")
@@ -245,7 +246,7 @@ func TestLogins(t *testing.T) {
 				equal(t, l.ask("", "a", "a")+l.ask("", "a", "c"), `{"Record":[{"v":"ab"}]}{"Record":[{"v":"cb"}]}`)
 			}
 		})
-		eventually(t, "no connection is left", func() bool { return sessions(t, db, "%") == 0 })
+		natstest.Eventually(t, "no connection is left", func() bool { return sessions(t, db, "%") == 0 })
 	})
 }
 
@@ -266,7 +267,7 @@ func TestResultPastTheLimit(t *testing.T) {
 		l.env.Budget = xqueue.NewBudget(3 * megabyte)
 		equal(t, l.send(flood).Status, xqueue.StatusOverload)
 		if db.Dialect != sqltext.SQLite {
-			eventually(t, "the server has stopped", func() bool { return sessions(t, db, "%flood%") == 0 })
+			natstest.Eventually(t, "the server has stopped", func() bool { return sessions(t, db, "%flood%") == 0 })
 		}
 		l.ask("SELECT 1")
 	})

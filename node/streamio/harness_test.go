@@ -1,13 +1,10 @@
 package streamio
 
 import (
-	"bytes"
 	"context"
 	"fmt"
-	"log/slog"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/nats-io/nats.go"
@@ -25,9 +22,7 @@ type rig struct {
 	*natstest.Client
 	t      testing.TB
 	server *natstest.Server
-
-	mu  sync.Mutex
-	log bytes.Buffer
+	log    natstest.Log
 }
 
 func newRig(t testing.TB, serverSettings ...string) *rig {
@@ -40,7 +35,7 @@ func newRig(t testing.TB, serverSettings ...string) *rig {
 	r.SetStream(jetstream.StreamConfig{Name: "FAILED", Subjects: []string{"failed"}})
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Logf("the log:\n%.5000s", r.logged())
+			t.Logf("the log:\n%.5000s", r.log.String())
 		}
 	})
 	return r
@@ -79,7 +74,7 @@ func parse(hub *natsio.Hub, text string) (*flow.Flow, error) {
 
 // try starts the flow. Its stop gives the messages in progress no time.
 func (r *rig) try(v variant) (stop func(), err error) {
-	log := slog.New(slog.NewTextHandler(r, nil))
+	log := r.log.Logger()
 	if v.url == "" {
 		v.url = r.server.URL
 	}
@@ -128,29 +123,3 @@ func (r *rig) must(err error) {
 func (r *rig) echo() { r.Serve("work", func(m *nats.Msg) { _ = m.Respond(m.Data) }) }
 
 func (r *rig) consumer() *jetstream.ConsumerInfo { return r.Consumer("IN", "shop_in") }
-
-func (r *rig) Write(p []byte) (int, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.log.Write(p)
-}
-
-func (r *rig) logged() string {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.log.String()
-}
-
-func (r *rig) awaitLog(text string) {
-	r.t.Helper()
-	natstest.Eventually(r.t, "the log has "+text, func() bool { return strings.Contains(r.logged(), text) })
-}
-
-func (r *rig) wantText(got any, want ...string) {
-	r.t.Helper()
-	for _, part := range want {
-		if !strings.Contains(fmt.Sprint(got), part) {
-			r.t.Errorf("%.500q lacks %q", fmt.Sprint(got), part)
-		}
-	}
-}

@@ -38,7 +38,7 @@ func TestEachOutcomeIsAcked(t *testing.T) {
 		t.Errorf("the failure is %q with %v", failed.Data, failed.Header)
 	}
 	r.Stored("IN", 0)
-	r.wantText(r.logged(), "ended as nohit, and is dropped", "in.other")
+	endpointtest.WantText(r.t, r.log.String(), "ended as nohit, and is dropped", "in.other")
 	if n := r.consumer().Delivered.Consumer; n != 3 {
 		t.Errorf("3 messages had %d deliveries", n)
 	}
@@ -105,7 +105,7 @@ func TestAFullOutputStreamLosesNothing(t *testing.T) {
 	for range 5 {
 		r.Store("in.a", "x")
 	}
-	r.awaitLog("the stream DONE refused the message: maximum messages exceeded")
+	r.log.Await(r.t, "the stream DONE refused the message: maximum messages exceeded")
 	r.Stored("IN", 3)
 
 	output.MaxMsgs = -1
@@ -133,7 +133,7 @@ func TestAMessageThatUsesUpItsDeliveriesGoesToFailure(t *testing.T) {
 			r.Store("in.a", "poison")
 			r.Store("in.a", "good")
 			failed := r.Stored("FAILED", 1)[0]
-			r.wantText(failed.Header, fmt.Sprintf("used up its %d deliveries", want), "link done: cannot digest it")
+			endpointtest.WantText(r.t, fmt.Sprint(failed.Header), fmt.Sprintf("used up its %d deliveries", want), "link done: cannot digest it")
 			r.Stored("IN", 0)
 			if string(failed.Data) != "poison" || tries.Load() != int64(want) {
 				t.Errorf("%q was tried %d times", failed.Data, tries.Load())
@@ -165,7 +165,7 @@ func TestAPlainPublishThatIsDeniedIsNoOutput(t *testing.T) {
 	r.echo()
 	r.start(variant{receiver: `"MaxDeliver": 1,`, done: `"Operation": "publish",`, url: strings.Replace(r.server.URL, "//", "//app:b@", 1)})
 	r.Store("in.a", "x")
-	r.wantText(r.Stored("FAILED", 1)[0].Header, "may not publish to done")
+	endpointtest.WantText(r.t, fmt.Sprint(r.Stored("FAILED", 1)[0].Header), "may not publish to done")
 }
 
 func TestARedeliveryWritesNoSecondResult(t *testing.T) {
@@ -236,7 +236,7 @@ func TestOverloadUsesUpNoDelivery(t *testing.T) {
 	for range messages {
 		r.Store("in.a", "x")
 	}
-	r.awaitLog("the flow has no room")
+	r.log.Await(r.t, "the flow has no room")
 	for range messages {
 		r.must(endpointtest.Next(t, requests).Respond(nil))
 	}
@@ -255,7 +255,7 @@ func TestAMessageThatCanNeverFitGoesToFailure(t *testing.T) {
 	for range 20 {
 		r.Store("in.a", "1")
 	}
-	r.wantText(r.Stored("FAILED", 1)[0].Header, "used up its 2 deliveries", "--max-bytes")
+	endpointtest.WantText(r.t, fmt.Sprint(r.Stored("FAILED", 1)[0].Header), "used up its 2 deliveries", "--max-bytes")
 	r.Stored("DONE", 20)
 	r.Stored("IN", 0)
 }
@@ -289,7 +289,7 @@ func TestAnOutageLongerThanAckWaitRunsNothingTwice(t *testing.T) {
 		endpointtest.Next(t, began)
 	}
 	r.server.Stop()
-	r.awaitLog("disconnected")
+	r.log.Await(r.t, "disconnected")
 	finish <- true // one ends during the outage, and one after it
 	time.Sleep(400 * time.Millisecond)
 	r.server.Start()

@@ -1,6 +1,7 @@
 package streamio
 
 import (
+	"fmt"
 	"reflect"
 	"strings"
 	"testing"
@@ -84,7 +85,7 @@ func TestWhatExistsIsNotChanged(t *testing.T) {
 		t.Errorf("the consumer became %+v", after)
 	}
 	r.Stored("IN", 5) // it is still no work queue
-	r.wantText(r.logged(), "keeps its own Subject", "keeps its own AckWait", "limits its deliveries")
+	endpointtest.WantText(r.t, r.log.String(), "keeps its own Subject", "keeps its own AckWait", "limits its deliveries")
 }
 
 func TestWhatCannotServeIsRefused(t *testing.T) {
@@ -113,14 +114,14 @@ func TestWhatCannotServeIsRefused(t *testing.T) {
 		`"Stream": "QUEUE", "Durable": "second",`:           "workqueue",
 	} {
 		_, err := r.try(variant{receiver: keys})
-		r.wantText(err, "receiver in: the stream", cause)
+		endpointtest.WantText(r.t, fmt.Sprint(err), "receiver in: the stream", cause)
 	}
 }
 
 func TestAUserWithoutPermissionIsRefused(t *testing.T) {
 	r := newRig(t, `no_auth_user: admin`, `authorization { users: [{user: admin, password: a}, {user: app, password: b, permissions: {publish: {deny: "$JS.API.>"}}}] }`)
 	_, err := r.try(variant{url: strings.Replace(r.server.URL, "//", "//app:b@", 1)})
-	r.wantText(err, "Permissions Violation", "$JS.API.CONSUMER.INFO")
+	endpointtest.WantText(r.t, fmt.Sprint(err), "Permissions Violation", "$JS.API.CONSUMER.INFO")
 }
 
 func TestADeletedStreamIsCreatedAgainAndItsIdsAreNew(t *testing.T) {
