@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	"qflow/internal/secret"
 	"qflow/internal/workwire"
 	"qflow/xqueue"
 )
@@ -62,10 +63,6 @@ func (w *worker) run(ctx context.Context, t *task, room int) {
 	}
 	reply, err := Result{}, errGoexit
 	defer func() {
-		if cause := recover(); cause != nil {
-			w.log.Error("a handler panicked", "task", t.ID, "panic", cause, "stack", string(debug.Stack()))
-			err = fmt.Errorf("panic: %v", cause)
-		}
 		result := w.pack(ctx, reply, err, room)
 		t.cancel()
 		w.mu.Lock()
@@ -88,10 +85,16 @@ func (w *worker) announce(t *task) {
 	_ = w.conn.FlushTimeout(5 * time.Second)
 }
 
-func (w *worker) call(ctx context.Context, t *task) (Result, error) {
+func (w *worker) call(ctx context.Context, t *task) (_ Result, err error) {
 	message := t.Message
+	defer func() {
+		if cause := recover(); cause != nil {
+			words := secret.MaskOutput(fmt.Sprint(cause), message)
+			w.log.Error("a handler panicked", "task", t.ID, "panic", words, "stack", string(debug.Stack()))
+			err = errors.New("panic: " + words)
+		}
+	}()
 	if t.Object != "" {
-		var err error
 		if message, err = workwire.Fetch(ctx, w.bucket, t.Object); err != nil {
 			return Result{}, localError(err)
 		}

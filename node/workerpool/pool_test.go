@@ -69,7 +69,7 @@ func TestAFaultFailsOneTask(t *testing.T) {
 		case "own":
 			return worker.Result{Properties: xqueue.Props("RC", "7")}, nil
 		case "panic":
-			panic("boom")
+			panic("boom at postgres://app:swordfish@db")
 		case "exit":
 			runtime.Goexit()
 		case "back":
@@ -82,7 +82,7 @@ func TestAFaultFailsOneTask(t *testing.T) {
 	d.send("error").fails("1", "no such row")
 	d.send("code").fails("42", "coded")
 	d.send("own").fails("7")
-	d.send("panic").fails("1", "panic: boom")
+	d.send("panic").fails("1", "panic: boom at postgres://app:***@db")
 	d.send("exit").fails("1", "goroutine")
 	d.send("back").fails("1", "interrupted")
 	d.send("huge").fails("-1", "too large", "64 MiB")
