@@ -31,6 +31,9 @@ var errOneLine = errors.New("write exactly one line for each line read")
 // exitTime is how long a process has to exit once its input or output has closed.
 const exitTime = time.Second
 
+// trialTime is how long a new process is watched after its first reply.
+const trialTime = 20 * time.Millisecond
+
 // Persistent keeps a process of a program for each task that runs at once. A
 // process reads a message line and writes a reply line. One that does anything
 // else, or whose task is cancelled, is ended, and the next task starts another.
@@ -50,6 +53,8 @@ type process struct {
 	// replies is closed when the output ends.
 	replies chan reply
 	closed  chan struct{}
+	// trusted is set once it has shown that it keeps in step.
+	trusted bool
 }
 
 type reply struct {
@@ -136,7 +141,7 @@ func (s *Persistent) start() (*process, error) {
 		stdout.Close()
 		return nil, err
 	}
-	p := &process{started, stdin, stdout, make(chan reply, 1), make(chan struct{})}
+	p := &process{Process: started, stdin: stdin, stdout: stdout, replies: make(chan reply, 1), closed: make(chan struct{})}
 	go p.read(stdout)
 	return p, nil
 }
@@ -175,7 +180,7 @@ func (p *process) exchange(ctx context.Context, task worker.Task) (xqueue.Messag
 		select {
 		case r, open := <-p.replies:
 			if open {
-				return r.check(task)
+				return p.check(r, task)
 			}
 		case <-exited: // its reply may still be in the pipe, which a child may hold open
 			exited, late = nil, time.After(exitTime)
@@ -188,9 +193,21 @@ func (p *process) exchange(ctx context.Context, task worker.Task) (xqueue.Messag
 	}
 }
 
-func (r reply) check(task worker.Task) (xqueue.Message, error) {
+// check refuses a program that writes two lines for a task at its first. Later
+// it would be a matter of timing whether the second passed for the next task's reply.
+func (p *process) check(r reply, task worker.Task) (xqueue.Message, error) {
 	if id, echoed := r.Properties.Lookup(idProperty); echoed && id != task.ID {
 		return xqueue.Message{}, fmt.Errorf("it answered another task: %w", errOneLine)
+	}
+	if !p.trusted && r.err == nil {
+		select {
+		case extra, open := <-p.replies:
+			if open {
+				return xqueue.Message{}, cmp.Or(extra.err, fmt.Errorf("it wrote a second reply line: %w", errOneLine))
+			}
+		case <-time.After(trialTime):
+		}
+		p.trusted = true
 	}
 	r.Properties = r.Properties.Without(func(name string) bool { return name == idProperty || name == attemptProperty })
 	return r.Message, r.err
