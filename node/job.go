@@ -177,7 +177,7 @@ func (j *Job) Route(d *xqueue.Delivery, result xqueue.Result) {
 			counted = current
 		}
 	}
-	g.node.route(d, counted, exitOf(result), result, g.received)
+	g.node.emit(d, counted, exitOf(result), result, g.received)
 }
 
 func (j *Job) conclude(result xqueue.Result) {

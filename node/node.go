@@ -248,6 +248,11 @@ func (n *Node) route(d *xqueue.Delivery, r *rule, exit int, result xqueue.Result
 		d.End(result)
 		return
 	}
+	n.emit(d, r, exit, result, received)
+}
+
+// emit is route for a message that its source will not bring again.
+func (n *Node) emit(d *xqueue.Delivery, r *rule, exit int, result xqueue.Result, received time.Duration) {
 	link := n.core.links[exit].Link
 	r.counters[result.Outcome].Add(1)
 	if n.observed {

@@ -15,7 +15,9 @@ type daemon struct {
 	outbox workwire.Outbox
 	tasks  map[uint64]*task
 	// void are the tickets that it has cancelled since its last probe, which may yet come out of the queue.
-	void   map[uint64]bool
+	void map[uint64]bool
+	// killed is how the task ids of the jobs begin that were killed since it last spoke.
+	killed []string
 	pull   *workwire.Pull
 	round  uint64
 	probed time.Time
@@ -64,6 +66,7 @@ func (w *worker) obey(frame []byte) {
 		return
 	}
 	d, orphaned := w.daemon(sender), false
+	d.killed = nil // it lives, and so knows best
 	for r.Next() {
 		switch r.Verb {
 		case workwire.Run:
@@ -109,7 +112,7 @@ func (w *worker) accept(d *daemon, r *workwire.Record, from *parcel) {
 	case d.tasks[r.Number] != nil:
 	case spec.Mode == workwire.Adopt:
 		w.adopt(d, r.Number, &spec)
-	case w.leaving || w.bucket == nil:
+	case w.leaving || w.bucket == nil || d.wasKilled(spec.ID):
 		d.outbox.Say(workwire.Back, r.Number)
 	default:
 		t := &task{Task: spec, owner: d, ticket: r.Number, parcel: from, fingerprint: fingerprint(&spec)}

@@ -3,7 +3,11 @@ package worker
 import (
 	"hash/maphash"
 	"iter"
+	"slices"
+	"strings"
 	"time"
+
+	"github.com/nats-io/nats.go"
 
 	"qflow/internal/workwire"
 )
@@ -67,6 +71,33 @@ func (w *worker) adopt(heir *daemon, ticket uint64, spec *workwire.Task) {
 		return
 	}
 	heir.outbox.Say(workwire.Back, ticket)
+}
+
+// cancelJob ends the tasks of a killed job, whose daemon may be dead. It keeps
+// their results, for a retry to adopt.
+func (w *worker) cancelJob(m *nats.Msg) {
+	prefix := string(m.Data)
+	if prefix == "" {
+		return
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	defer w.send.Raise()
+	for _, d := range w.daemons {
+		if d.pull != nil {
+			d.killed = append(d.killed, prefix)
+		}
+		for _, t := range d.tasks {
+			if t.state != finished && strings.HasPrefix(t.ID, prefix) {
+				w.drop(t)
+			}
+		}
+	}
+	w.startTasks()
+}
+
+func (d *daemon) wasKilled(id string) bool {
+	return slices.ContainsFunc(d.killed, func(prefix string) bool { return strings.HasPrefix(id, prefix) })
 }
 
 // expire lets go of what silent daemons left behind.

@@ -15,6 +15,7 @@ import (
 
 	"qflow/internal/await"
 	"qflow/internal/blob"
+	"qflow/internal/natswire"
 	"qflow/internal/workwire"
 )
 
@@ -75,7 +76,8 @@ func newWorker(ctx context.Context, conn *nats.Conn, config Config, handler Hand
 
 // serve is the one goroutine that sends.
 func (w *worker) serve(ctx context.Context) error {
-	for subject, hear := range map[string]nats.MsgHandler{w.pool.Worker(w.id): w.hear, w.pool.Workers(): w.greet} {
+	hearers := map[string]nats.MsgHandler{w.pool.Worker(w.id): w.hear, w.pool.Workers(): w.greet, natswire.CancelSubject: w.cancelJob}
+	for subject, hear := range hearers {
 		subscription, err := w.conn.Subscribe(subject, hear)
 		if err != nil {
 			return err

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -253,5 +254,25 @@ func TestListAndShow(t *testing.T) {
 	s.must(json.Unmarshal([]byte(s.job(0, "show --failed --json "+id)), &report))
 	if len(report.Tasks) != 1 || report.Tasks[0].Place != "1" || report.Tasks[0].Attempts != 2 || report.Tasks[0].Worker == "" {
 		t.Errorf("it shows %+v", report.Tasks)
+	}
+}
+
+func TestAKillCancelsTheTasksOfADeadDaemon(t *testing.T) {
+	for _, way := range []string{"push", "pull"} {
+		t.Run(way, func(t *testing.T) {
+			s := running(t, sumFlow{job: `"Concurrency": 2`, pool: `"Distribution": "` + way + `",`}.String())
+			c := s.crew(0)
+			s.submit("j", 3)
+			s.submit("other", 2)
+			c.awaitStarted(5)
+			s.stop(s.daemons[0], syscall.SIGKILL)
+			s.job(0, "kill j", "killed")
+			c.awaitCancelled(3)
+			c.allow(all)
+			s.daemon()
+			s.wantWhole("other", 2)
+			c.wantRuns("other", 2, once)
+			s.job(0, "retry j --wait", `"sum":"6"`)
+		})
 	}
 }

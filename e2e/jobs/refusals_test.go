@@ -157,3 +157,18 @@ func TestAResultThatItsLinkRefusesIsSentAgainByARetry(t *testing.T) {
 	s.job(0, "retry j --wait", "taken")
 	c.wantRuns("j", 3, once)
 }
+
+func TestAPlainPublishOfAResultHasAnID(t *testing.T) {
+	s := running(t, strings.ReplaceAll(sumFlow{}.String(), `"Stream": true`, `"Operation": "publish"`))
+	s.crew(all)
+	s.submit("j", 3)
+	if id := s.client.Stored("OUT", 1)[0].Header.Get(jetstream.MsgIDHeader); !strings.HasPrefix(id, "j~") {
+		t.Errorf("the result has the id %q", id)
+	}
+}
+
+func TestASubmissionThroughAStreamHearsWhyItIsNoJob(t *testing.T) {
+	s := running(t, strings.Replace(sumFlow{}.String(), `"NATSReceiver",`, `"JetStreamReceiver", "Stream": "IN",`, 1))
+	s.job(1, "submit in", "matches no ruleset")
+	s.job(1, "submit in -H plain=1", "ruleset plain, which has no Job")
+}

@@ -17,6 +17,8 @@ const (
 	// With busyTasks out, waiting for lingerTime makes far larger batches, and holds nothing up.
 	busyTasks  = 100
 	lingerTime = 2 * time.Millisecond
+	// planTime is how long the size of a plan waits for a batch to carry it.
+	planTime = 20 * time.Millisecond
 	// mostUploads bounds the large replies that are being copied at once.
 	mostUploads = 2
 )
@@ -24,6 +26,7 @@ const (
 // A queue holds the records that wait to be stored.
 type queue struct {
 	work    await.Signal
+	news    await.Signal // of the plan
 	uploads chan struct{}
 
 	mu       sync.Mutex
@@ -39,7 +42,7 @@ type write struct {
 }
 
 func (q *queue) init() {
-	q.work, q.uploads = await.NewSignal(), make(chan struct{}, mostUploads)
+	q.work, q.news, q.uploads = await.NewSignal(), await.NewSignal(), make(chan struct{}, mostUploads)
 }
 
 func (q *queue) roots() (tasks int, known bool) {
@@ -76,6 +79,7 @@ func (l *Lease) Planned(tasks int) {
 	l.queue.mu.Lock()
 	defer l.queue.mu.Unlock()
 	l.queue.planned = &tasks
+	l.queue.news.Raise()
 }
 
 // Write stores a task's ending, and then calls stored.
@@ -134,6 +138,8 @@ func (l *Lease) serve() {
 		case <-heartbeat.C:
 			_ = l.Confirm() // an error ends the lease
 			heartbeat.Reset(Heartbeat)
+		case <-l.queue.news:
+			heartbeat.Reset(planTime)
 		case <-l.queue.work:
 			if l.InFlight() >= busyTasks {
 				time.Sleep(lingerTime)
@@ -166,7 +172,7 @@ func (l *Lease) storeBatch(writes []write) (rest []write) {
 	}
 	batch, inFlight := writes[:count], l.InFlight()
 	err := l.change(someTasks, body, func(h *Head) {
-		h.InFlight = max(0, inFlight-len(writes))
+		h.InFlight, h.Takeovers = max(0, inFlight-len(writes)), 0
 		for i := range batch {
 			h.Add(batch[i].Place, batch[i].Summary)
 		}

@@ -111,6 +111,8 @@ type Head struct {
 	History     ruleset.History
 	// Retries counts the automatic ones since the job was put in line.
 	Retries int `json:",omitempty"`
+	// Takeovers counts the owners in a row that went silent without storing a task.
+	Takeovers int `json:",omitempty"`
 	// The TimeToLive of this run counts from Since.
 	Since      time.Time
 	TimeToLive time.Duration `json:",omitempty"`
@@ -135,6 +137,9 @@ const (
 
 // Expired reports whether the run's TimeToLive has passed.
 func (h *Head) Expired() bool { return h.TimeToLive > 0 && time.Since(h.Since) >= h.TimeToLive }
+
+// TaskRoot begins the ids of the job's tasks, and is followed by a slash.
+func (h *Head) TaskRoot() string { return h.ID + "~" + h.Key }
 
 // next is the head of the entry that follows.
 func (h Head) next(holds content) Head {
@@ -162,7 +167,7 @@ func (h *Head) finish(state State, cause string) {
 // requeue makes it the head of the next run, which may start then.
 func (h *Head) requeue(at time.Time) {
 	h.State, h.Owner, h.InFlight, h.Failed, h.Ended, h.Since = Queued, "", 0, 0, time.Time{}, at
-	h.Run++
+	h.Run, h.Takeovers = h.Run+1, 0
 }
 
 func now() time.Time { return time.Now().UTC().Truncate(time.Microsecond) }

@@ -19,6 +19,8 @@ const (
 	Heartbeat = 2 * time.Second
 	// LeaseTime is the silence after which any daemon may claim a job.
 	LeaseTime = 10 * time.Second
+	// mostTakeovers keeps a job that crashes its daemon from doing so for ever.
+	mostTakeovers = 10
 )
 
 // errReleased ends a lease that its owner gave up.
@@ -60,6 +62,9 @@ func (l *Lease) Claim(o *Owner) error {
 		if h.Started.IsZero() {
 			h.Started = now()
 		}
+		if h.Owner != "" && h.Owner != o.ID {
+			h.Takeovers++
+		}
 		h.State, h.Owner, h.Daemon, h.RetryAt, h.InFlight = Running, o.ID, o.daemon, time.Time{}, 0
 	})
 	if err == nil {
@@ -79,7 +84,11 @@ func (l *Lease) Submission() (s Submission, err error) {
 }
 
 // Load reads what earlier owners stored. They can append nothing after the claim.
+// It refuses a job that has lost too many of them.
 func (l *Lease) Load() error {
+	if l.found.Takeovers >= mostTakeovers {
+		return fmt.Errorf("%d takeovers in a row have stored no task: the job may be what kills its daemons", mostTakeovers)
+	}
 	if l.found.Entry == 1 { // only the submission
 		return nil
 	}
@@ -177,7 +186,7 @@ func (l *Lease) Confirm() error {
 
 // Release lets any daemon claim the job, with so many tasks still out.
 func (l *Lease) Release(left int) error {
-	return l.change(nothing, nil, func(h *Head) { h.Owner, h.InFlight = "", left })
+	return l.change(nothing, nil, func(h *Head) { h.Owner, h.InFlight, h.Takeovers = "", left, 0 })
 }
 
 // Requeue ends a run that failed. The job keeps its place in the line.
@@ -190,7 +199,11 @@ func (l *Lease) Requeue(wait time.Duration, cause string) error {
 
 // Abort ends as failed a job that cannot be run.
 func (l *Lease) Abort(cause error) error {
-	return l.change(nothing, nil, func(h *Head) { h.finish(Failed, fmt.Sprintf("ruleset %s: %.900s", h.Ruleset, cause)) })
+	err := l.change(nothing, nil, func(h *Head) { h.finish(Failed, fmt.Sprintf("ruleset %s: %.900s", h.Ruleset, cause)) })
+	if err == nil {
+		l.store.cancelTasks(&l.found)
+	}
+	return err
 }
 
 // Finish stores the job's result.

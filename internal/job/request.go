@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
+
+	"github.com/nats-io/nats.go"
 
 	"qflow/internal/await"
 	"qflow/internal/natswire"
@@ -24,6 +27,17 @@ func (s *Store) Request(ctx context.Context, subject, id string, m xqueue.Messag
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, wait, fmt.Errorf("no daemon has confirmed it within %v; to try again without a second job, use --id %s", wait, id))
 	defer cancel()
+	ctx, refuse := context.WithCancelCause(ctx)
+	defer refuse(nil)
+	refusals, err := s.js.Conn().Subscribe(natswire.RefusedSubject, func(notice *nats.Msg) {
+		if cause, ours := strings.CutPrefix(string(notice.Data), id+" "); ours {
+			refuse(errors.New(cause))
+		}
+	})
+	if err != nil {
+		return Status{}, err
+	}
+	defer func() { _ = refusals.Unsubscribe() }()
 	answer, err := natswire.Request(ctx, s.js.Conn(), subject, m)
 	if err == nil {
 		err = natswire.Fault(answer)
@@ -41,7 +55,7 @@ func (s *Store) Request(ctx context.Context, subject, id string, m xqueue.Messag
 	}
 	for {
 		head, err := s.Get(ctx, id)
-		if !viaStream || !errors.Is(err, ErrNotFound) {
+		if !viaStream || err == nil || !errors.Is(err, ErrNotFound) && ctx.Err() == nil {
 			return head.Status, err
 		}
 		if err := await.Sleep(ctx, tryPause); err != nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"qflow/internal/blob"
+	"qflow/internal/natswire"
 	"qflow/internal/streams"
 	"qflow/ruleset"
 	"qflow/xqueue"
@@ -199,9 +200,20 @@ func (s *Store) Kill(ctx context.Context, id string) (Status, error) {
 		}
 		head = head.next(nothing)
 		head.finish(Killed, "ruleset "+head.Ruleset+": the job was killed")
-		if err := s.append(ctx, &head, nil); !errors.Is(err, ErrOvertaken) {
+		if err = s.append(ctx, &head, nil); err == nil {
+			s.cancelTasks(&head)
+		}
+		if !errors.Is(err, ErrOvertaken) {
 			return head.Status, err
 		}
+	}
+}
+
+// cancelTasks tells the workers that a job has ended, since its owner may be in no state to.
+// A worker that does not hear it drops the tasks once nobody has adopted them.
+func (s *Store) cancelTasks(head *Head) {
+	if s.js.Conn().Publish(natswire.CancelSubject, []byte(head.TaskRoot()+"/")) == nil {
+		_ = s.js.Conn().FlushTimeout(time.Second)
 	}
 }
 

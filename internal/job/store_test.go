@@ -251,3 +251,31 @@ func TestARepeatedSubmissionLeavesNoLargeValue(t *testing.T) {
 		t.Errorf("from another flow: %v", err)
 	}
 }
+
+func TestAJobThatKillsEveryOwnerIsRefused(t *testing.T) {
+	r := newRig(t)
+	r.submit("j", "")
+	crash := func(times int) {
+		for range times {
+			r.claim("j", 2).Close()
+		}
+	}
+	crash(mostTakeovers)
+	l := r.claim("j", 2)
+	l.Write(success(0), func() {})
+	_, err := l.Flush()
+	r.must(err)
+	l.Close()
+	crash(mostTakeovers) // the count has begun anew
+	l, owner := r.lease(r.head("j"))
+	r.must(l.Claim(owner))
+	if err = l.Load(); err == nil || !strings.Contains(err.Error(), "kills its daemons") {
+		t.Fatalf("got %v", err)
+	}
+	r.must(l.Abort(err))
+	_, err = r.Retry(t.Context(), "j")
+	r.must(err)
+	if r.claim("j", 2).Recall(success(0).Place).State != journal.Succeeded {
+		t.Error("the retry has lost the stored task")
+	}
+}

@@ -27,7 +27,7 @@ func (r *run) route(j *node.Job, result xqueue.Result) (xqueue.Result, error) {
 	o := output{id: fmt.Sprintf("%s/result.%d", j.ID, j.Number), ended: make(chan xqueue.Result, 1)}
 	for giveUp := time.Now().Add(outputTime); ; {
 		o.attempt++
-		d := &xqueue.Delivery{Source: o, Receipt: true}
+		d := &xqueue.Delivery{Source: o, Receipt: true, Durable: true}
 		ended, err := r.offer(j, d, result, o.ended)
 		if err != nil || !unreached(ended, d.Via) || time.Now().After(giveUp) {
 			return ended, err

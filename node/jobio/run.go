@@ -83,7 +83,7 @@ func (r *run) prepare() (newJob func() (*node.Job, error), err error) {
 	newJob = func() (*node.Job, error) {
 		return n.NewJob(node.JobRun{
 			Ruleset: submission.Source, Message: submission.Message, Journal: r.lease,
-			ID: r.found.ID + "~" + r.found.Key, Number: r.found.Run, Retries: r.found.Retries,
+			ID: r.found.TaskRoot(), Number: r.found.Run, Retries: r.found.Retries,
 		})
 	}
 	if _, err := newJob(); err != nil {

@@ -137,6 +137,10 @@ func (r *receiver) ended(t *try, result xqueue.Result) {
 		if result.Link == unheardLink && (result.Outcome == xqueue.Failure || result.Outcome == xqueue.NoHit) {
 			r.warn(m, "a message ended as "+result.Outcome.String()+", and is dropped", cmp.Or(cause, "no ruleset matches the message"))
 		}
+		if m.job != "" && result.Properties.Get(xqueue.JobProperty) != m.job {
+			words := m.job + " " + cmp.Or(cause, "it matches no ruleset that has a Job")
+			_ = r.conn.Publish(natswire.RefusedSubject, []byte(words)) // its sender also has a timeout
+		}
 		r.window.success()
 		r.settle(m, ack)
 		return
