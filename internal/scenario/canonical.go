@@ -10,8 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/net/html/charset"
-
 	"qflow/internal/decimal"
 	"qflow/internal/jsonpath"
 	"qflow/internal/text"
@@ -69,8 +67,11 @@ func canonicalXML(body []byte) (string, error) {
 	if err := xmlpath.Validate(body); err != nil {
 		return "", err
 	}
-	decoder := xml.NewDecoder(bytes.NewReader(text.TrimBOM(body)))
-	decoder.CharsetReader = charset.NewReaderLabel
+	decoded, err := xmlpath.Fragment(body)
+	if err != nil {
+		return "", err
+	}
+	decoder := xml.NewDecoder(bytes.NewReader(decoded))
 	var lines []string
 	var content []byte
 	for depth := 0; ; {
