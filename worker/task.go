@@ -58,7 +58,7 @@ func (w *worker) startTasks() {
 
 // run is a task's goroutine. Room is what its result may have in one message.
 func (w *worker) run(ctx context.Context, t *task, room int) {
-	if t.Mode == workwire.Alone {
+	if t.Mode.Announced() {
 		w.announce(t)
 	}
 	reply, err := Result{}, errGoexit

@@ -40,7 +40,7 @@ const (
 	// From a worker.
 	Done    Verb = "done"    // a [Result]
 	Back    Verb = "back"    // the task is given back
-	Started Verb = "started" // a task that runs alone is about to
+	Started Verb = "started" // a task whose mode is announced is about to run
 	Tell    Verb = "tell"    // a [Status]; its number is the round that it answers
 )
 

@@ -19,12 +19,17 @@ type Mode string
 // The modes.
 const (
 	Normal Mode = ""
-	// Alone is for a task that may be what kills workers: nothing runs beside it.
+	// Watched is for a task that has lost a worker: the next says when it starts.
+	Watched Mode = "watched"
+	// Alone is Watched for a task that may be what kills workers: nothing runs beside it.
 	Alone Mode = "alone"
 	// Adopt asks for the run or the result that the worker has under this id
 	// from another daemon. If there is none, the task is given back.
 	Adopt Mode = "adopt"
 )
+
+// Announced reports whether the worker says [Started] before the task runs.
+func (m Mode) Announced() bool { return m == Watched || m == Alone }
 
 // Content is a message as it travels.
 type Content struct {

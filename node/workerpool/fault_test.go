@@ -255,3 +255,27 @@ func TestRubbishOnThePoolsSubjectsIsIgnored(t *testing.T) {
 	succeed(d.sendMany("t", 10)...)
 	r.awaitStored("QFLOW_POOL_p", 0)
 }
+
+func TestTasksThatOnlyWaitedAtDeadWorkersDoNotRunAlone(t *testing.T) {
+	r := parallel(t)
+	d := r.daemon(push + quickDeath)
+	calls := d.sendMany("t", 9)
+	for range 3 {
+		g := newGate()
+		w := r.worker(1, g.handle)
+		g.awaitRunning(r, 1)
+		w.conn.Close()
+		g.open()
+		d.awaitWorkers(0)
+	}
+	g := newGate()
+	r.worker(8, func(ctx context.Context, task worker.Task) (worker.Result, error) {
+		if task.ID == calls[0].id { // it ran at each death
+			return echo(ctx, task)
+		}
+		return g.handle(ctx, task)
+	})
+	g.awaitRunning(r, 8)
+	g.open()
+	succeed(calls...)
+}

@@ -11,8 +11,8 @@ import (
 
 const (
 	mostFailovers = 5
-	// A task that was on aloneAfter workers as they died runs alone from then on.
-	// Only a death while it runs counts after that, which spares its neighbours.
+	// After a task's first failover, only a death while it runs counts. After
+	// aloneAfter it runs alone, which spares its neighbours.
 	aloneAfter = 3
 )
 
@@ -38,7 +38,7 @@ type task struct {
 	parcel        *parcel // while it is in the queue
 	worker        *member
 	failovers     int
-	started       bool // known only for a task that runs alone
+	started       bool // known only after a failover
 	// stopTransfer is set while the task or its result is on its way through the bucket.
 	stopTransfer context.CancelFunc
 }
@@ -117,6 +117,8 @@ func (p *pool) enqueue(t *task, again bool) {
 	t.place, t.started, t.Mode = inBacklog, false, workwire.Normal
 	if t.failovers >= aloneAfter {
 		t.Mode = workwire.Alone
+	} else if t.failovers > 0 {
+		t.Mode = workwire.Watched
 	}
 	p.backlog.add(t, again || p.orphans[t.ID] != nil)
 	p.send.Raise()
@@ -152,7 +154,7 @@ func (p *pool) retire(t *task) {
 // failOver deals with a task whose worker died.
 func (p *pool) failOver(t *task, worker string) {
 	switch {
-	case t.Mode == workwire.Alone && !t.started:
+	case t.Mode.Announced() && !t.started:
 		p.enqueue(t, true)
 	case !p.failover:
 		p.fail(t, fmt.Errorf("%s of pool %s died holding the task, and Failover is false", worker, p.name))
