@@ -23,9 +23,10 @@ import (
 	"qflow/internal/qflowtest"
 )
 
-var soakFor = flag.Duration("soak", 4*time.Second, "how long TestSoak overloads the daemon")
-
-const soakMaxBytes = 64 << 20
+var (
+	soakFor = flag.Duration("soak", 4*time.Second, "how long TestSoak overloads the daemon")
+	soakMiB = flag.Int("soak-mib", 256, "the --max-bytes of TestSoak's daemon, in MiB")
+)
 
 // TestSoak offers twice the requests that the daemon was just seen to serve. Of
 // every ten, one also asks a slow shard, and one a silent shard. Halfway, the
@@ -33,6 +34,7 @@ const soakMaxBytes = 64 << 20
 func TestSoak(t *testing.T) {
 	s := siteOn(t, natstest.StartProcess(t))
 	serveShards(s)
+	soakMaxBytes := *soakMiB << 20
 	merge := func(name, links string) string {
 		return fmt.Sprintf(`{"Name": %q, "JMSPropertyGroup": {"kind": "^%[1]s$"}, "SelectedOutLink": [%s], "TimeToLive": 2,
 			"BodyAggregation": {"Operation": "merge", "JSONPath": "Record"}}`, name, links)
@@ -86,8 +88,8 @@ func TestSoak(t *testing.T) {
 	if load.faults > 0 || load.outcomes["done"] == 0 || load.outcomes["504"] == 0 {
 		t.Errorf("%d answers were repeated or wrong, or a kind is missing", load.faults)
 	}
-	// Unread requests may take half as much again, and Go's collector lets the heap grow to twice what is live.
-	if limit := idleMemory + 3*soakMaxBytes; peak > limit {
+	// The collector's limit is a soft one.
+	if limit := soakMaxBytes + soakMaxBytes/4; peak > limit {
 		t.Errorf("the daemon took %d MiB, want at most %d", peak>>20, limit>>20)
 	}
 }

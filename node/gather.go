@@ -15,8 +15,8 @@ import (
 // What the bookkeeping of a message, an open sub-request and a kept reply
 // takes of the budget, in bytes.
 const (
-	gatherCost = 1024
-	taskCost   = 384
+	gatherCost = 1536 // with what its receiver keeps
+	taskCost   = 448
 	slotCost   = 32
 )
 

@@ -102,6 +102,11 @@ func oneLine(text string) string {
 	if len(text) > limit {
 		text = text[:limit] + "..."
 	}
+	// A daemon under overload does little else than this, for plain words.
+	odd := func(r rune) bool { return r < ' ' || r > '~' }
+	if !strings.ContainsFunc(text, odd) && !strings.Contains(text, "  ") {
+		return strings.TrimSpace(text)
+	}
 	words := strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) })
 	return strings.ToValidUTF8(strings.Join(words, " "), "\uFFFD")
 }

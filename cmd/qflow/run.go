@@ -62,6 +62,7 @@ func (f *runFlags) run(cmd *cobra.Command, path string) (err error) {
 		return err
 	}
 	defer func() { err = cmp.Or(err, stopProfile()) }()
+	go boundGarbage(cmd.Context(), int64(f.maxBytes))
 	log, err := f.log.logger(cmd.ErrOrStderr())
 	if err != nil {
 		return err

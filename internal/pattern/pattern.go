@@ -153,11 +153,13 @@ func (c *clock) bound(engine *regexp2.Regexp) *regexp2.Regexp {
 	return &own
 }
 
+var errTimeLimit = fmt.Errorf("it ran past the time limit of %v", timeLimit)
+
 // explain words an error of matching for the user.
 func explain(what, source string, err error) error {
 	switch {
 	case errors.Is(err, regexp2.ErrMatchTimeout):
-		err = fmt.Errorf("it ran past the time limit of %v", timeLimit)
+		err = errTimeLimit
 	case errors.Is(err, regexp2.ErrBacktrackingStackLimit):
 		err = fmt.Errorf("%w: a group repeats too often in this text for the limit on backtracking", xqueue.ErrTooLarge)
 	}

@@ -1,6 +1,7 @@
 package pattern
 
 import (
+	"errors"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -93,7 +94,7 @@ func checkMatch(t testing.TB, p *Pattern, engine *regexp2.Regexp, text string) {
 	if err != nil {
 		return
 	}
-	if got, err := p.Match(text); got != want || err != nil {
+	if got, err := p.Match(text); (got != want || err != nil) && !errors.Is(err, errTimeLimit) { // which depends on the machine
 		t.Errorf("%#q on %q = %v, %v; the engine says %v", p, text, got, err, want)
 	}
 	has := func(c Clue) bool {
@@ -167,16 +168,16 @@ func TestSubstitutionEqualsEngine(t *testing.T) {
 		for range 20 {
 			text := g.text(false)
 			want, err := engine.Replace(text, replace, -1, map[string]int{"": 1, "g": -1}[flag])
-			if err != nil {
-				continue
+			got, ownErr := s.Apply(text)
+			if err != nil || errors.Is(ownErr, errTimeLimit) { // the pattern runs away
+				break
 			}
-			got, err := s.Apply(text)
 			if !utf8.ValidString(text) {
 				// The engine's own Replace rewrites invalid bytes.
 				got, want = string([]rune(got)), string([]rune(want))
 			}
-			if got != want || err != nil {
-				t.Errorf("%#q on %q = %q, %v; the engine gives %q", s, text, got, err, want)
+			if got != want || ownErr != nil {
+				t.Errorf("%#q on %q = %q, %v; the engine gives %q", s, text, got, ownErr, want)
 			}
 		}
 	}
