@@ -65,6 +65,7 @@ func (b *batchBuilder) add(start, end int, value fieldReader, wholeKey func(dst 
 	if b.err != nil {
 		return
 	}
+	b.records, b.arena = withRoom(b.records), withRoom(b.arena)
 	keyStart, hasKey := len(b.arena), b.rules.union
 	if hasKey && b.rules.key == nil {
 		b.arena = wholeKey(b.arena)
@@ -87,6 +88,15 @@ func (b *batchBuilder) add(start, end int, value fieldReader, wholeKey func(dst 
 	if recordSize*len(b.records)+len(b.arena) > maxIndex {
 		b.err = fmt.Errorf("%w: listing the records and keys of a reply would take more than %d MiB", xqueue.ErrTooLarge, maxIndex>>20)
 	}
+}
+
+// withRoom doubles a large slice that is nearly full. Left to append, it would
+// grow by quarters, and the copies left behind would take four times its size.
+func withRoom[T any](s []T) []T {
+	if len(s) < 1<<20 || len(s) < cap(s)-cap(s)/8 {
+		return s
+	}
+	return append(make([]T, 0, 2*cap(s)), s...)
 }
 
 // appendKey returns false if the key cannot be filled in from the record.
