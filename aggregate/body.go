@@ -38,7 +38,7 @@ func (s *bodySpec) declare(k *config.Keys) {
 		optional(k, "DataType", &s.dataType, config.Enum("list"), "Set it to list for a plain array, without the first reply's document around it."),
 		optional(k, "FieldName", &s.fieldName, config.Name,
 			"Gives an object with a member for each reply, named by this property. If the reply lacks it, its sub-request's is used."),
-		optional(k, "TargetJSONPath", &s.target, jsonpath.Type, "A name, such as .all: the result is an object that holds the joined selections under it."),
+		optional(k, "TargetJSONPath", &s.target, jsonpath.Type, "A name, such as .all: the joined selections become the result's only member, with that name."),
 	}
 	s.key.sortBy = optional(k, "SortBy", &s.sortBy, config.Name, "The field by which the joined records are sorted.")
 	s.key.order = optional(k, "Order", &s.order, config.Enum("asc", "desc"), "The direction of SortBy: asc, the default, or desc.")

@@ -15,7 +15,7 @@ import (
 )
 
 // Feed sends in a message for each JSON line of input, and writes a result
-// line for each, in the order of the input. It waits for room rather than
+// line for each, in the order of the input. It slows down so as not to
 // overload the flow. A line that is no message is passed to bad with its
 // number, in its turn, and the rest go on. Feed returns how many messages
 // failed. If the context ends or a write fails, it cancels those in the flow.

@@ -57,8 +57,8 @@ func (f *Flow) play(script *scenario.Case, log *slog.Logger) (*scenario.Transcri
 	return &p.transcript, nil
 }
 
-// step moves on to the next thing that happens. Within one instant, timers
-// come before replies. It returns false if nothing ever will.
+// step moves on to the next thing that happens. A timer wins a tie
+// with a reply. It returns false if nothing ever will.
 func (p *playback) step() bool {
 	var alarm *virtualAlarm
 	for _, a := range p.alarms {

@@ -55,7 +55,7 @@ func (c *core) nextTurn() uint64 {
 }
 
 // advance runs the timers that are due. Each input begins with it, so that
-// within one instant timers come before replies.
+// a timer wins a tie with a reply.
 func (c *core) advance(now time.Duration) {
 	c.now = max(c.now, now)
 	if e := c.timers.first(); e == nil || e.at > c.now {

@@ -66,7 +66,7 @@ func (s *Spec) declare(k *config.Keys) {
 	mapKey(s, k, "RCRequired", &r.RCRequired, config.Bool, "A reply without a return code fails.")
 
 	mapKey(s, k, "RequestTimeout", &r.RequestTimeout, config.Duration, "An attempt that is unanswered this long fails.")
-	mapKey(s, k, "MaxRetry", &r.MaxRetry, config.CountOrZero, "How often a failed sub-request is sent again.")
+	mapKey(s, k, "MaxRetry", &r.MaxRetry, config.CountOrZero, "The extra attempts that a sub-request gets after a failure.")
 	mapKey(s, k, "RetryInterval", &r.RetryInterval, config.DurationOrZero, "The wait before a retry.")
 	mapKey(s, k, "HedgeAfter", &r.HedgeAfter, config.Duration, "After this long without a reply, race a second copy against the first.")
 	mapKey(s, k, "MaxInFlight", &r.MaxInFlight, config.Count, "The most unanswered sub-requests of one message.").Default("1000")

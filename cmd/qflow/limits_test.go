@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -39,6 +40,10 @@ func TestLimits(t *testing.T) {
 		return echoFlow(`"PatternGroup": {"Pattern": "^.."}, "BodyAggregation": {"Operation": "merge", ` + path + `}`)
 	}
 	const served = `"Body":"1"`
+	var namespaces strings.Builder
+	for i := range 1001 {
+		fmt.Fprintf(&namespaces, " xmlns:p%d='u'", i)
+	}
 
 	for name, c := range map[string]struct {
 		flow   string
@@ -53,6 +58,8 @@ func TestLimits(t *testing.T) {
 		"a config of many values": {"[" + strings.Repeat("1,", 7e6) + "]", nil, nil, 2, []string{"2000000 values"}},
 		"a config of errors":      {`{"Node": [` + strings.Repeat("{},", 1e5) + "]}", nil, nil, 2, []string{"lacks Name", "limit of 1000"}},
 
+		"a time of centuries": {echoFlow(`"TimeToLive": 1e10, "PreferredOutLink": "echo"`), nil, nil, 2, []string{"ten years"}},
+
 		"an endless line":    {first, pieces{endlessText("x")}, nil, 2, []string{"input:1:", "128 MiB", "1024 MiB"}},
 		"a line of brackets": {first, pieces{run("[", 7e6), text("\n" + `{"Body": "1"}`)}, nil, 1, []string{"input:1:", "1000 levels", served}},
 		"a large body":       {first, body(run("x", 64*mib+1)), nil, 1, []string{"input:1:", "64 MiB", served}},
@@ -62,6 +69,11 @@ func TestLimits(t *testing.T) {
 		"a deep XML reply":  {merge(`"XPath": "//a"`), body(text(strings.Repeat("<a>", 1e6))), nil, 1, []string{"limit of 1000", served}},
 		"XML entities": {merge(`"XPath": "//a"`), body(text(`<!DOCTYPE a [<!ENTITY b 'bb'><!ENTITY c '&b;&b;'>]><a>&c;</a>`)), nil, 1,
 			[]string{"the entity &c;", served}},
+		"many namespaces": {merge(`"XPath": "//a"`), body(text("<a" + namespaces.String() + "/>")), nil, 1, []string{"more namespaces", "limit of 1000", served}},
+		"many tags":       {merge(`"XPath": "//a", "Limit": 1`), body(text("<r>" + strings.Repeat("<a/>", 8e6) + "</r>")), nil, 1, []string{"limit of 8000000", served}},
+		"a runaway XPath": {merge(`"XPath": "//a[count(//a[count(//a) > 0]) > 0]"`), body(text("<r>" + strings.Repeat("<a/>", 2000) + "</r>")), nil, 1, []string{"50 million steps", served}},
+		"large keys": {echoFlow(`"PatternGroup": {"Pattern": "^.."}, "BodyAggregation": {"Operation": "union", "JSONPath": "$", "KeyTemplate": "` + strings.Repeat("k", 1e5) + `##id##"}`),
+			body(text("[" + strings.Repeat(`{\"id\":1},`, 3000) + "1]")), nil, 1, []string{"256 MiB", served}},
 		"a runaway pattern": {echoFlow(`"PatternGroup": {"Pattern": "^(a+)+\\1b(?=c)"}, "PreferredOutLink": "echo"`), body(run("a", 60), text("!bc")), nil, 1,
 			[]string{"time limit of 1s", served}},
 		"a huge split": {echoFlow(`"Split": {"Range": {"From": 1, "To": "##body##", "Size": 1}}`), body(text("1000000000000000")), nil, 1,
@@ -84,7 +96,11 @@ func TestLimits(t *testing.T) {
 					t.Errorf("the output lacks %s", want)
 				}
 			}
-			if peak := qflowtest.PeakMemory(p.ProcessState); peak > 512*mib {
+			peak := qflowtest.PeakMemory(p.ProcessState)
+			if name == "large keys" {
+				peak -= 256 * mib // which the keys may take, beside the budget
+			}
+			if peak > 512*mib {
 				t.Errorf("it took %d MiB", peak/mib)
 			}
 		})

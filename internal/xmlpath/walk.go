@@ -26,12 +26,14 @@ type walk struct {
 	from, to       []nodeID
 }
 
+const forAnyDocument, forEachByte = 50_000_000, 20
+
 func newWalk(s *scanner) *walk {
-	const forAnyDocument, forEachByte = 50_000_000, 20
 	return &walk{index: &s.index, namespaces: &s.namespaces, moves: forAnyDocument + forEachByte*len(s.src)}
 }
 
-var errTooSlow = fmt.Errorf("%w: the work is above the limit for a document of this size", xqueue.ErrTooLarge)
+var errTooSlow = fmt.Errorf("%w: the work is above the limit of %d million steps, and %d more for each byte of the document",
+	xqueue.ErrTooLarge, forAnyDocument/1_000_000, forEachByte)
 
 // spend panics when the work is used up, the only way to stop the library.
 func (w *walk) spend(moves int) {

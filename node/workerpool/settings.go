@@ -51,7 +51,7 @@ func (s *settings) Declare(k *config.Keys) {
 		"GlobalConcurrency": config.Key(k, "GlobalConcurrency", &s.globalConcurrency, config.Count,
 			"For pull: the most unfinished tasks of the whole pool, whichever daemon or worker has them.").Default("1000"),
 	}
-	config.Key(k, "Failover", &s.failover, config.Bool, "Whether a dead worker's task goes to another, at most 5 times, or fails.").Default("true")
+	config.Key(k, "Failover", &s.failover, config.Bool, "Whether a task moves to another worker when its own dies, up to 5 times. Otherwise it fails.").Default("true")
 	timeout := config.Key(k, "WorkerTimeout", &s.workerTimeout, config.Duration, "A worker that is silent this long is dead. A task may run far longer.").Default("10s")
 	config.Key(k, "Replicas", &s.replicas, config.Int(1, 5),
 		"The copies that a cluster keeps of the queue and of large values. The default is 3 on a cluster that can hold them, else 1.")
