@@ -35,7 +35,7 @@ const exitTime = time.Second
 const trialTime = 20 * time.Millisecond
 
 // Persistent keeps a process of a program for each task that runs at once. A
-// process reads a message line and writes a reply line. One that does anything
+// process answers each line of input with one line. One that does anything
 // else, or whose task is cancelled, is ended, and the next task starts another.
 type Persistent struct {
 	Args []string
