@@ -84,7 +84,7 @@ func (w *worker) cancelJob(m *nats.Msg) {
 	defer w.mu.Unlock()
 	defer w.send.Raise()
 	for _, d := range w.daemons {
-		if d.pull != nil {
+		if d.pull != nil && !d.wasKilled(prefix) {
 			d.killed = append(d.killed, prefix)
 		}
 		for _, t := range d.tasks {

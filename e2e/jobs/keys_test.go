@@ -5,6 +5,7 @@ package jobs
 import (
 	"encoding/json"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"syscall"
@@ -275,4 +276,23 @@ func TestAKillCancelsTheTasksOfADeadDaemon(t *testing.T) {
 			s.job(0, "retry j --wait", `"sum":"6"`)
 		})
 	}
+}
+
+func TestAKillReachesAWorkerThatWasAway(t *testing.T) {
+	t.Parallel()
+	s := embedded(t)
+	s.deploy(sumFlow{}.String())
+	s.daemon()
+	w := s.program(`trap 'touch cancelled' TERM; echo "$task" >> runs; sleep 30 & wait`)
+	s.submit("j", 1)
+	s.until("the task runs", func() bool { return s.programRuns()[1] == 2 })
+	w.Signal(syscall.SIGSTOP)
+	s.stop(s.daemons[0], syscall.SIGKILL)
+	s.daemon()
+	s.job(0, "kill j", "killed")
+	w.Signal(syscall.SIGCONT)
+	s.until("the task is cancelled", func() bool {
+		_, err := os.Stat(s.path("cancelled"))
+		return err == nil
+	})
 }

@@ -201,7 +201,7 @@ func (l *Lease) Requeue(wait time.Duration, cause string) error {
 func (l *Lease) Abort(cause error) error {
 	err := l.change(nothing, nil, func(h *Head) { h.finish(Failed, fmt.Sprintf("ruleset %s: %.900s", h.Ruleset, cause)) })
 	if err == nil {
-		l.store.cancelTasks(&l.found)
+		l.store.CancelTasks(l.found)
 	}
 	return err
 }

@@ -201,7 +201,7 @@ func (s *Store) Kill(ctx context.Context, id string) (Status, error) {
 		head = head.next(nothing)
 		head.finish(Killed, "ruleset "+head.Ruleset+": the job was killed")
 		if err = s.append(ctx, &head, nil); err == nil {
-			s.cancelTasks(&head)
+			s.CancelTasks(head)
 		}
 		if !errors.Is(err, ErrOvertaken) {
 			return head.Status, err
@@ -209,12 +209,17 @@ func (s *Store) Kill(ctx context.Context, id string) (Status, error) {
 	}
 }
 
-// cancelTasks tells the workers that a job has ended, since its owner may be in no state to.
+// CancelTasks tells the workers that jobs have ended, since their owners may be in no state to.
 // A worker that does not hear it drops the tasks once nobody has adopted them.
-func (s *Store) cancelTasks(head *Head) {
-	if s.js.Conn().Publish(natswire.CancelSubject, []byte(head.TaskRoot()+"/")) == nil {
-		_ = s.js.Conn().FlushTimeout(time.Second)
+func (s *Store) CancelTasks(ended ...Head) {
+	conn := s.js.Conn()
+	if len(ended) == 0 || !conn.IsConnected() { // it must not be sent later, after a retry
+		return
 	}
+	for i := range ended {
+		_ = conn.Publish(natswire.CancelSubject, []byte(ended[i].TaskRoot()+"/"))
+	}
+	_ = conn.FlushTimeout(time.Second)
 }
 
 // Retry puts a finished job at the end of the line, for a run of the tasks that did not succeed.

@@ -142,6 +142,23 @@ func (c *coordinator) recheck(head job.Head) {
 	}
 }
 
+// repeatKills tells of recent kills again, for the workers that were still on
+// their way back to a server that has restarted.
+func (c *coordinator) repeatKills() {
+	const recent = 15 * time.Second
+	for await.Sleep(c.ctx, time.Second) == nil {
+		var killed []job.Head
+		c.mu.Lock()
+		for _, k := range c.board.history {
+			if k.State == job.Killed && !k.Started.IsZero() && time.Since(k.heard) < recent {
+				killed = append(killed, k.Head)
+			}
+		}
+		c.mu.Unlock()
+		c.store.CancelTasks(killed...)
+	}
+}
+
 // trimHistory deletes the finished jobs that History has no room for.
 func (c *coordinator) trimHistory() {
 	for await.Sleep(c.ctx, time.Second) == nil {

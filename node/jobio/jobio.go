@@ -79,6 +79,7 @@ func (c *coordinator) Serve(nodes []*node.Node) {
 	c.loops.Go(c.watch)
 	c.loops.Go(c.schedule)
 	c.loops.Go(c.trimHistory)
+	c.loops.Go(c.repeatKills)
 }
 
 // watch keeps the board up to date.
