@@ -110,7 +110,7 @@ func (c *client) load(ctx context.Context, o options, from, until time.Time) {
 			c.wire.flush()
 			// Go's timers can be a millisecond late, which would count as latency.
 			pause := syscall.NsecToTimespec(int64(min(time.Until(due), 100*time.Millisecond)))
-			syscall.Nanosleep(&pause, nil)
+			_ = syscall.Nanosleep(&pause, nil) // cut short, it goes round again
 		}
 		c.mu.Lock()
 		c.enqueue(due)

@@ -82,7 +82,7 @@ func parseXML(body []byte) ([]string, error) {
 	if err := d.Decode(&root); err != nil {
 		return nil, err
 	}
-	if _, err := d.Token(); err != io.EOF || root.XMLName.Local != "Result" || strings.TrimSpace(root.Text) != "" {
+	if _, err := d.Token(); !errors.Is(err, io.EOF) || root.XMLName.Local != "Result" || strings.TrimSpace(root.Text) != "" {
 		return nil, errors.New("want one <Result> element that holds only elements")
 	}
 	var records []string

@@ -62,7 +62,7 @@ func measure(ctx context.Context, w workload, o options) (*report, error) {
 		return nil, err
 	}
 	<-offered
-	poll(ctx, answerTimeout, b.client.idle)
+	_ = poll(ctx, answerTimeout, b.client.idle) // requests may stay unanswered
 	rss, err := peakRSS(e.process.Pid)
 	if err := errors.Join(context.Cause(ctx), err); err != nil {
 		return nil, err

@@ -39,11 +39,11 @@ func dial(addr string, subjects ...string) (*wire, error) {
 	}
 	w := &wire{conn: conn, out: bufio.NewWriterSize(conn, 64<<10)}
 	w.in = bufio.NewReaderSize(w, 64<<10)
-	w.out.WriteString(`CONNECT {"verbose":false,"headers":true,"no_responders":true,"name":"sgload"}` + "\r\n")
+	_, _ = w.out.WriteString(`CONNECT {"verbose":false,"headers":true,"no_responders":true,"name":"sgload"}` + "\r\n")
 	for i, s := range subjects {
 		fmt.Fprintf(w.out, "SUB %s %d\r\n", s, i)
 	}
-	w.out.WriteString("PING\r\n")
+	_, _ = w.out.WriteString("PING\r\n")
 	for line := ""; line != "PONG\r\n"; {
 		if line, err = w.in.ReadString('\n'); err != nil {
 			conn.Close()
@@ -77,9 +77,9 @@ func (w *wire) publish(subject, reply, header, body []byte) {
 	}
 	b = strconv.AppendInt(append(b, ' '), int64(len(header)), 10)
 	b = strconv.AppendInt(append(b, ' '), int64(len(header)+len(body)), 10)
-	w.out.Write(append(append(b, "\r\n"...), header...))
-	w.out.Write(body)
-	w.out.WriteString("\r\n")
+	_, _ = w.out.Write(append(append(b, "\r\n"...), header...))
+	_, _ = w.out.Write(body)
+	_, _ = w.out.WriteString("\r\n")
 }
 
 // serve hands each message to handle until the connection ends.
@@ -100,7 +100,7 @@ func (w *wire) serve(handle func(message)) error {
 			handle(m)
 		case "PING":
 			w.mu.Lock()
-			w.out.WriteString("PONG\r\n")
+			_, _ = w.out.WriteString("PONG\r\n")
 			w.mu.Unlock()
 		case "-ERR":
 			return fmt.Errorf("server: %s", args)
