@@ -80,7 +80,7 @@ func FuzzURI(f *testing.F) {
 		shape := func(value string) string {
 			filled, err := u.fill(&template.Scope{Message: et.Message("", "v", value)})
 			if err != nil {
-				t.SkipNow()
+				return "" // a value that is refused changes nothing
 			}
 			parsed, err := url.Parse(filled)
 			if err != nil {
@@ -88,7 +88,7 @@ func FuzzURI(f *testing.F) {
 			}
 			return fmt.Sprint(parsed.Scheme, parsed.User, parsed.Host, parsed.Fragment, strings.Count(parsed.RequestURI(), "/"), strings.Count(filled, "&"))
 		}
-		if got, want := shape(value), shape("x"); got != want {
+		if got, want := shape(value), shape("x"); got != "" && want != "" && got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	})
