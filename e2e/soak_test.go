@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"flag"
 	"fmt"
-	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -42,7 +41,7 @@ func TestSoak(t *testing.T) {
 	rulesets := merge("healthy", `"a", "b", "c"`) + "," + merge("slow", `"a", "b", "slow"`) + "," + merge("silent", `"a", "b", "silent"`)
 	daemon := s.daemon(gatherFlow("", rulesets, "a", "b", "c", "slow", "silent"), "--max-bytes", strconv.Itoa(soakMaxBytes))
 
-	idleMemory, idleLatency := memoryOf(t, daemon, "VmRSS"), latency(s)
+	idleMemory, idleLatency := daemon.Memory("VmRSS"), latency(s)
 	capacity := measureCapacity(s, min(*soakFor/4, 10*time.Second))
 	load := startLoad(s, 2*capacity)
 	var peaks []int // of memory, in each tenth of the time
@@ -50,7 +49,7 @@ func TestSoak(t *testing.T) {
 		for range 5 {
 			peak := 0
 			for end := time.Now().Add(*soakFor / 10); time.Now().Before(end); time.Sleep(50 * time.Millisecond) {
-				peak = max(peak, memoryOf(t, daemon, "VmRSS"))
+				peak = max(peak, daemon.Memory("VmRSS"))
 			}
 			peaks = append(peaks, peak>>20)
 		}
@@ -75,7 +74,7 @@ func TestSoak(t *testing.T) {
 		recovered = latency(s)
 		return recovered < 3*idleLatency+5*time.Millisecond
 	})
-	recovery, peak := time.Since(load.ended), memoryOf(t, daemon, "VmHWM")
+	recovery, peak := time.Since(load.ended), daemon.Memory("VmHWM")
 	terminate(t, daemon)
 
 	t.Logf("served alone:  %.0f requests a second", capacity)
@@ -236,15 +235,4 @@ func droppedBy(daemon *qflowtest.Process) (total int) {
 		total += n
 	}
 	return total
-}
-
-// memoryOf reads a size in bytes from the status of a process.
-func memoryOf(t *testing.T, p *qflowtest.Process, field string) int {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Process.Pid))
-	must(t, err)
-	_, rest, _ := strings.Cut(string(status), field+":")
-	var kiB int
-	_, err = fmt.Sscan(rest, &kiB)
-	must(t, err)
-	return kiB << 10
 }

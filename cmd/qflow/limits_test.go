@@ -88,6 +88,7 @@ func TestLimits(t *testing.T) {
 				t.Fatal(err)
 			}
 			p := qflowtest.StartCommand(t, cmd)
+			peak := p.WaitForPeak()
 			if status := p.Wait(); status != c.status {
 				t.Errorf("the exit status is %d, want %d", status, c.status)
 			}
@@ -96,11 +97,11 @@ func TestLimits(t *testing.T) {
 					t.Errorf("the output lacks %s", want)
 				}
 			}
-			peak := qflowtest.PeakMemory(p.ProcessState)
+			most := 512 * mib
 			if name == "large keys" {
-				peak -= 256 * mib // which the keys may take, beside the budget
+				most += 384 * mib // the keys take 256 beside the budget, in a list that grows by copying
 			}
-			if peak > 512*mib {
+			if t.Logf("%d MiB", peak/mib); peak > most {
 				t.Errorf("it took %d MiB", peak/mib)
 			}
 		})

@@ -13,7 +13,6 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"qflow/internal/job"
-	"qflow/internal/qflowtest"
 	"qflow/xqueue"
 )
 
@@ -53,8 +52,8 @@ func BenchmarkJob(b *testing.B) {
 			}
 			b.ReportMetric(float64(b.N*tasks)/b.Elapsed().Seconds(), "tasks/s")
 			daemon := s.daemons[0]
+			b.ReportMetric(float64(daemon.Memory("VmHWM")>>20), "daemon-peak-MiB")
 			s.stop(daemon, syscall.SIGTERM)
-			b.ReportMetric(float64(qflowtest.PeakMemory(daemon.ProcessState)>>20), "daemon-peak-MiB")
 			b.ReportMetric((daemon.ProcessState.UserTime() + daemon.ProcessState.SystemTime()).Seconds(), "daemon-cpu-s")
 		}
 		b.Run(fmt.Sprint(tasks, "/bare"), func(b *testing.B) {
