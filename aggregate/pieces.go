@@ -67,7 +67,7 @@ func (p *pieces) join(f frame) ([]byte, error) {
 		if i > 0 {
 			out.WriteString(f.separator)
 		}
-		out.WriteString(piece)
+		text.Write(&out, piece)
 	}
 	return f.end(&out), nil
 }

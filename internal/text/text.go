@@ -4,6 +4,8 @@ package text
 import (
 	"bytes"
 	"io"
+	"runtime"
+	"strings"
 	"unsafe"
 
 	"golang.org/x/text/encoding"
@@ -28,4 +30,15 @@ func TrimBOM(b []byte) []byte { return bytes.TrimPrefix(b, []byte(BOM)) }
 // mark announces. Invalid UTF-8 without a mark is passed on for the parser to refuse.
 func NewReader(r io.Reader) io.Reader {
 	return transform.NewReader(r, unicode.BOMOverride(encoding.Nop.NewDecoder()))
+}
+
+// Write appends a text that may be megabytes long, a piece at a time. Go cannot
+// interrupt a copy, and a collection that waits for one holds up every goroutine.
+func Write(out *strings.Builder, s string) {
+	const piece = 256 << 10
+	for ; len(s) > piece; s = s[piece:] {
+		out.WriteString(s[:piece])
+		runtime.Gosched()
+	}
+	out.WriteString(s)
 }

@@ -117,7 +117,7 @@ type origin struct {
 
 func (m *mover) put(s string) {
 	if m.size += len(s); m.copying {
-		m.out.WriteString(s)
+		text.Write(&m.out, s)
 	}
 }
 
