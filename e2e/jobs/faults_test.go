@@ -341,7 +341,11 @@ func (t *trial) pausedOwner() {
 	paused.Signal(syscall.SIGCONT)
 	paused.Await("the job was taken over")
 	c.allow(all)
-	t.wantWholeAndOnce(c, 20)
+	t.wantWhole("j", 20)
+	// The lease can end just before the workers give the paused daemon up. Then
+	// the tasks that are still running are not adopted, and run again.
+	c.wantRuns("j", recorded, once)
+	t.wantOutputs("done j")
 
 	var writers []bool // for each stretch of the journal, whether the paused daemon wrote it
 	for _, entry := range t.journal() {

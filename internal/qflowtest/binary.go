@@ -2,11 +2,18 @@
 package qflowtest
 
 import (
+	"errors"
+	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
+	"time"
+
+	"github.com/gofrs/flock"
 )
 
 var tools sync.Map // a tool's name to the func that builds it once
@@ -28,6 +35,28 @@ func goCommand(args ...string) (string, error) {
 	return strings.TrimSpace(string(out)), nil
 }
 
+// buildTool returns once the program can be started. Test packages run side by
+// side, and a file that another go command is still writing cannot be.
+func buildTool(name string) (string, error) {
+	turn := flock.New(filepath.Join(os.TempDir(), fmt.Sprintf("qflow-tests-%d.lock", os.Getuid())))
+	if err := turn.Lock(); err != nil {
+		return "", err
+	}
+	defer turn.Close()
+	path, err := goCommand("tool", "-n", name)
+	for giveUp := time.Now().Add(patience); err == nil; time.Sleep(50 * time.Millisecond) {
+		trial := exec.Command(path, "--help")
+		if err = trial.Start(); err == nil {
+			_ = trial.Process.Kill() // it may have exited
+			_ = trial.Wait()
+			break
+		} else if errors.Is(err, syscall.ETXTBSY) && time.Now().Before(giveUp) {
+			err = nil
+		}
+	}
+	return path, err
+}
+
 // startDir is inside the module, wherever a test moves later.
 var startDir, _ = filepath.Abs(".")
 
@@ -42,7 +71,7 @@ func Tool(t testing.TB, name string) string {
 	t.Helper()
 	// "go tool -n" builds into Go's cache and prints the path, so all the test
 	// packages share one binary, and none has to clean up.
-	build, _ := tools.LoadOrStore(name, sync.OnceValues(func() (string, error) { return goCommand("tool", "-n", name) }))
+	build, _ := tools.LoadOrStore(name, sync.OnceValues(func() (string, error) { return buildTool(name) }))
 	path, err := build.(func() (string, error))()
 	if err != nil {
 		t.Fatalf("building %s: %v\n%s", name, err, path)
