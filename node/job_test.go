@@ -106,6 +106,20 @@ func TestAJobThatIsCutOffAnywhereEndsAsTheRequestDoes(t *testing.T) {
 	}
 }
 
+// resumeLate runs a job for a second, leaves it, and resumes it when it is a minute old.
+func (s *simulation) resumeLate(rule string) (got xqueue.Result) {
+	run := JobRun{Ruleset: rule, ID: "j", Number: 1, Journal: &journal.Memory{Later: func(happen func()) { s.after(0, happen) }}}
+	first, _ := s.node.NewJob(run)
+	first.Start(0, func(xqueue.Result, error) {})
+	s.after(time.Second, first.Leave)
+	s.run()
+
+	second, _ := s.node.NewJob(run)
+	second.Start(time.Minute, func(result xqueue.Result, _ error) { got = result })
+	s.run()
+	return got
+}
+
 func TestAJobPastItsTimeToLiveSendsNothingAndReducesWhatIsStored(t *testing.T) {
 	const rule = `{"Name": "r", "Job": {}, "TimeToLive": 10, "SelectedOutLink": "a", "Split": {"Link": "plan"}, "Aggregation": [{"FieldName": "n", "Operation": "sum"}]}`
 	sent := 0
@@ -116,16 +130,7 @@ func TestAJobPastItsTimeToLiveSendsNothingAndReducesWhatIsStored(t *testing.T) {
 			r.answer("", "n", "5")
 		}
 	})
-	run := JobRun{Ruleset: rule, ID: "j", Number: 1, Journal: &journal.Memory{Later: func(happen func()) { s.after(0, happen) }}}
-	first, _ := s.node.NewJob(run)
-	first.Start(0, func(xqueue.Result, error) {})
-	s.after(time.Second, first.Leave)
-	s.run()
-
-	var got xqueue.Result
-	second, _ := s.node.NewJob(run)
-	second.Start(time.Minute, func(result xqueue.Result, _ error) { got = result })
-	s.run()
+	got := s.resumeLate(rule)
 	if sent != 4 || got.Status != xqueue.StatusTimeout || got.Properties.Get("n") != "10" || got.Properties.Get(xqueue.RepliesProperty) != "2/3" {
 		t.Errorf("after %d requests: %+v", sent, got)
 	}
@@ -160,16 +165,7 @@ func TestAJobPastItsTimeToLiveIsDoneIfItsQuorumIsStored(t *testing.T) {
 			r.answer("", "n", "5")
 		}
 	})
-	run := JobRun{Ruleset: rule, ID: "j", Number: 1, Journal: &journal.Memory{Later: func(happen func()) { s.after(0, happen) }}}
-	first, _ := s.node.NewJob(run)
-	first.Start(0, func(xqueue.Result, error) {})
-	s.after(time.Second, first.Leave)
-	s.run()
-
-	var got xqueue.Result
-	second, _ := s.node.NewJob(run)
-	second.Start(time.Minute, func(result xqueue.Result, _ error) { got = result })
-	if s.run(); got.Outcome != xqueue.Done || got.Properties.Get("n") != "10" {
+	if got := s.resumeLate(rule); got.Outcome != xqueue.Done || got.Properties.Get("n") != "10" {
 		t.Errorf("got %+v", got)
 	}
 }
